@@ -1,0 +1,74 @@
+"""Draws the verdict and the findings."""
+
+from __future__ import annotations
+
+from gradviz.render import theme
+from gradviz.render.drawing.sheet import MARGIN, Sheet
+from gradviz.render.summary import Card, Quote, Summary
+
+_TONES = {"error": "cut", "warning": "stranded", "note": "idle"}
+_LEFT = MARGIN + 14
+_LABEL_WIDTH = 68
+_CODE_SIZE = 12
+
+
+def draw_summary(sheet: Sheet, summary: Summary) -> None:
+    sheet.paragraph(MARGIN, summary.verdict, 16, fill=summary.tone, font_weight="bold")
+    for card in summary.cards:
+        sheet.y += 10
+        _draw_card(sheet, card)
+    more = [f"… and {theme.count(summary.more, 'more finding')}"] if summary.more else []
+    sheet.y += 6
+    for footnote in (*more, *summary.footnotes):
+        sheet.paragraph(MARGIN, footnote, 12, fill="muted")
+
+
+def _draw_card(sheet: Sheet, card: Card) -> None:
+    top = sheet.y
+    if card.severity == "error":
+        sheet.paragraph(_LEFT, card.message, font_weight="bold")
+    else:
+        sheet.paragraph(_LEFT, f"{card.severity.capitalize()}: {card.message}")
+    if card.quote:
+        _draw_quote(sheet, _LEFT, card.quote)
+    for row in card.rows:
+        sheet.y += 3
+        sheet.text(_LEFT, sheet.y + 13, row.label, 12, fill="muted")
+        sheet.paragraph(_LEFT + _LABEL_WIDTH, row.words)
+        if row.quote:
+            _draw_quote(sheet, _LEFT + _LABEL_WIDTH, row.quote)
+        if row.code:
+            _draw_code(sheet, _LEFT + _LABEL_WIDTH, row.code.splitlines())
+    tone = _TONES[card.severity]
+    sheet.shape("rect", x=MARGIN, y=top, width=3, height=sheet.y - top, rx=1.5, fill=tone)
+
+
+def _draw_quote(sheet: Sheet, x: float, quote: Quote) -> None:
+    sheet.y += 2
+    sheet.paragraph(x, quote.place, 11.5, fill="muted")
+    size = _draw_well(sheet, x, [quote.before + quote.marked + quote.after])
+    sheet.open(
+        "text", x=x + 8, y=sheet.y + 17, font_size=size, font_family=theme.MONO, space="preserve"
+    )
+    sheet.words("tspan", quote.before)
+    sheet.words("tspan", quote.marked, fill="cut", font_weight="bold", text_decoration="underline")
+    sheet.words("tspan", quote.after)
+    sheet.close("text")
+    sheet.y += 30
+
+
+def _draw_code(sheet: Sheet, x: float, lines: list[str]) -> None:
+    sheet.y += 2
+    size = _draw_well(sheet, x, lines)
+    for line in lines:
+        sheet.y += 17
+        sheet.text(x + 8, sheet.y, line, size, font_family=theme.MONO, space="preserve")
+    sheet.y += 13
+
+
+def _draw_well(sheet: Sheet, x: float, lines: list[str]) -> float:
+    """Draws the ground for some code, and returns the font size at which it fits."""
+    width = sheet.width - MARGIN - x
+    sheet.shape("rect", x=x, y=sheet.y, width=width, height=17 * len(lines) + 9, rx=5, fill="shade")
+    longest = max(theme.text_width(line, 1, mono=True) for line in lines)
+    return min(_CODE_SIZE, (width - 16) / max(longest, 1))

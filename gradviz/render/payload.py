@@ -1,0 +1,180 @@
+"""Everything that the viewer needs, packed small. `labextension/src/payload.ts` reads it."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import dataclasses
+import gzip
+import json
+import math
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+from gradviz.diagnosis import Diagnosis, Node, Stats
+from gradviz.graph import Frame, Site, Spec
+from gradviz.render import norms
+from gradviz.render.geometry import Geometry, place
+from gradviz.render.layout import LayoutError
+from gradviz.render.shrink import shrink
+from gradviz.render.summary import Summary, quote, summarise
+from gradviz.render.view import View, first_view, shape_text, short_device
+
+FORMAT = 1
+MAX_BYTES = 400_000  # a notebook that stores its widgets holds this twice
+_MAX_CARDS = 200
+
+_T = TypeVar("_T", bound=Hashable)
+
+
+class _Table(Generic[_T]):
+    """Stores each distinct value once; nodes refer to it by its row."""
+
+    def __init__(self, encode: Callable[[_T], Any]) -> None:
+        self.rows: list[Any] = []
+        self._encode = encode
+        self._row_of: dict[_T, int] = {}
+
+    def __call__(self, value: _T) -> int:
+        row = self._row_of.get(value)
+        if row is None:
+            row = self._row_of[value] = len(self.rows)
+            self.rows.append(self._encode(value))
+        return row
+
+
+def for_notebook(diagnosis: Diagnosis, view: View, geometry: Geometry | None) -> dict[str, Any]:
+    """The whole diagnosis if it is small enough, and else its findings and first picture."""
+    summary = summarise(diagnosis, _MAX_CARDS)
+    whole = pack(diagnosis, view, geometry, summary)
+    if len(whole["packed"]) <= MAX_BYTES:
+        return whole
+    small, origins = shrink(diagnosis, view)
+    left_out = f"the ops inside folded groups ({len(diagnosis.nodes):,} nodes in all)"
+    if dropped := len(diagnosis.sources) - len(small.sources):
+        left_out += f" and {dropped:,} rows of the table"
+    notice = (
+        f'To keep the notebook small, this leaves out {left_out}. report.save("x.html") has them.'
+    )
+    summary = dataclasses.replace(summary, footnotes=(*summary.footnotes, notice))
+    view = first_view(small)
+    with contextlib.suppress(LayoutError):
+        geometry = geometry and place(view)
+    return pack(small, view, geometry, summary, origins)
+
+
+def pack(
+    diagnosis: Diagnosis,
+    view: View,
+    geometry: Geometry | None,
+    summary: Summary,
+    origins: list[int] | None = None,
+) -> dict[str, Any]:
+    """`origins` is given for a shrunken diagnosis: each node's index in the whole one."""
+    content = {
+        "target": diagnosis.target,
+        "summary": dataclasses.asdict(summary),
+        "findings": [
+            {
+                "nodes": finding.nodes,
+                "affects": finding.affects,
+                "restores": finding.restores,
+                "later": [cut.node for cut in finding.later],
+                "hidden": finding.hidden,
+            }
+            for finding in diagnosis.findings[: len(summary.cards)]
+        ],
+        "sources": [
+            {
+                "name": source.name,
+                "node": source.node,
+                "status": source.status.value,
+                "dtype": source.spec.dtype,
+                "shape": shape_text(source.spec),
+                "device": short_device(source.device),
+                "norm": _number(source.norm),
+            }
+            for source in diagnosis.sources
+        ],
+        **_node_tables(diagnosis.nodes),
+        "groups": _groups(view),
+        "pinned": sorted(view.tree.pinned),
+        "opened": view.opened,
+        "geometry": geometry and geometry._asdict(),
+        "chart": (chart := norms.chart(diagnosis.layer_norms)) and dataclasses.asdict(chart),
+        "origins": origins,
+    }
+    # One string, since a notebook file would give each number of a list a line of its own.
+    text = json.dumps(content, separators=(",", ":"), allow_nan=False, check_circular=False)
+    packed = gzip.compress(text.encode(), compresslevel=4, mtime=0)
+    return {"format": FORMAT, "packed": base64.b64encode(packed).decode()}
+
+
+def _node_tables(nodes: tuple[Node, ...]) -> dict[str, Any]:
+    frames: _Table[Frame] = _Table(lambda frame: vars(quote(frame)))
+    sites: _Table[Site] = _Table(
+        lambda site: {
+            "frames": [*map(frames, site.frames)],
+            "call": site.call,
+            "inside": site.inside,
+        }
+    )
+    outputs: _Table[tuple[Spec, ...]] = _Table(
+        lambda specs: [{"dtype": spec.dtype, "shape": shape_text(spec)} for spec in specs]
+    )
+    kinds: _Table[tuple[str, str, str, str]] = _Table(
+        lambda kind: (*kind[:3], short_device(kind[3]))
+    )
+    scopes: _Table[tuple[str, ...]] = _Table("/".join)
+    attrs: _Table[tuple[tuple[str, str], ...]] = _Table(tuple)
+    links: _Table[tuple[Any, ...]] = _Table(tuple)
+    rows = [
+        (
+            kinds((node.op_type, node.state, node.role, node.device)),
+            node.name,
+            # Distances repeat where indices would not, and so compress well.
+            [(index - link.node, links(link[1:])) for link in node.inputs],
+            outputs(node.outputs),
+            scopes(node.scope),
+            sites(node.site),
+            attrs(node.attrs),
+            node.value and _stats(node.value),
+            node.gradient and _stats(node.gradient),
+        )
+        for index, node in enumerate(nodes)
+    ]
+    tables: dict[str, _Table[Any]] = {
+        "frames": frames,
+        "sites": sites,
+        "outputs": outputs,
+        "kinds": kinds,
+        "scopes": scopes,
+        "attrs": attrs,
+        "links": links,
+    }
+    return {"nodes": rows, "tables": {name: table.rows for name, table in tables.items()}}
+
+
+def _groups(view: View) -> list[tuple[Any, ...]]:
+    tree = view.tree
+    return [
+        (
+            tree.title(item),
+            tree.note(item),
+            tree.state(item),
+            bool(group.name),
+            [
+                child - before
+                for before, child in zip([0, *group.children], group.children, strict=False)
+            ],
+        )
+        for item, group in tree.groups.items()
+    ]
+
+
+def _stats(stats: Stats) -> list[float | None]:
+    return [_number(value) for value in stats]
+
+
+def _number(value: float | None) -> float | None:
+    return float(f"{value:.3g}") if value is not None and math.isfinite(value) else None

@@ -1,0 +1,195 @@
+"""Diagnoses of chosen shapes and sizes, built without TensorFlow."""
+
+from __future__ import annotations
+
+import dataclasses
+import random
+
+from gradviz.diagnosis import (
+    Diagnosis,
+    Finding,
+    LaterCut,
+    Link,
+    Node,
+    OtherLoss,
+    SourceResult,
+    Stats,
+    Status,
+)
+from gradviz.graph import Frame, Site, Spec
+
+CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
+HOSTILE = ['<img src=x onerror="window.hacked=1">', "a\\nb:c\\", "权重 &amp; '</script>"]
+ARGMAX = Frame("cell", 7, "guess = tf.argmax(logits, axis=1)", "step", "In [3]", (8, 33))
+ROUND = Frame("cell", 9, "error = tf.round(guess - labels)", "step", "In [3]", (8, 32))
+
+
+class Builder:
+    def __init__(self):
+        self.nodes = []
+        self.sources = []
+
+    def op(self, op_type, state, *inputs, dtype="float32", shape=(32, 10), at=None, **fields):
+        links = []
+        for index in inputs:
+            ends = (state, self.nodes[index].state)
+            link_state = next((s for s in ("idle", "dead", "stranded") if s in ends), "live")
+            if state == "cut" and link_state != "idle":
+                links.append(Link(index, 0, "cut", "input", f"{op_type} has no gradient"))
+            else:
+                links.append(Link(index, 0, link_state))
+        fields = {"name": "", "device": CPU, "site": Site((at,) if at else ()), **fields}
+        outputs = (Spec(dtype, shape),)
+        self.nodes.append(
+            Node(op_type, state=state, inputs=tuple(links), outputs=outputs, **fields)
+        )
+        return len(self.nodes) - 1
+
+    def variable(self, name, state, shape=(10, 10), **fields):
+        index = self.op("VarHandleOp", state, shape=shape, name=name, role="source", **fields)
+        status = Status.FLOWS if state == "live" else Status.NONE
+        self.sources.append(SourceResult(name, index, status, Spec("float32", shape), CPU))
+        return index
+
+    def layer(self, scope, state, x, ops=("MatMul", "BiasAdd", "Relu"), **fields):
+        for op_type, weight in zip(ops, ("kernel", "bias", *[None] * len(ops)), strict=False):
+            weights = [self.variable(f"{scope[-1]}/{weight}", state)] if weight else []
+            x = self.op(op_type, state, x, *weights, scope=scope, **fields)
+        return x
+
+    def data(self):
+        return self.op("Const", "idle", role="input")
+
+    def finish(self, *findings, **fields):
+        return Diagnosis("loss", tuple(self.nodes), tuple(self.sources), findings, **fields)
+
+    def finding(self, *cuts, **fields):
+        lost = tuple(i for i, source in enumerate(self.sources) if source.status != Status.FLOWS)
+        node = self.nodes[cuts[0]]
+        defaults = {
+            "kind": "non-differentiable-op",
+            "severity": "error",
+            "op_type": node.op_type,
+            "source": node.site.frames[0] if node.site.frames else None,
+            "message": f"{node.op_type} has no gradient: it does not move when its input moves.",
+            "fix": "Compute the loss from the scores:\nloss = cross_entropy(labels, logits)",
+            "nodes": cuts,
+            "affects": lost,
+            "restores": lost,
+            "way": cuts,
+        }
+        return Finding(**{**defaults, **fields})
+
+
+def small():
+    """Two layers behind ArgMax, one of them also behind Round, beside a live head on a GPU."""
+    b = Builder()
+    x = b.layer(("dense_1",), "dead", b.layer(("dense",), "dead", b.data()))
+    axis = b.op("Const", "idle", dtype="int32", shape=(), role="input")
+    attrs = (("output_type", "int64"),)
+    cut = b.op("ArgMax", "cut", x, axis, dtype="int64", shape=(32,), at=ARGMAX, attrs=attrs)
+    x = b.op("Cast", "stranded", cut, shape=(32,))
+    for op_type in ("Sub", "Square", "Mean"):
+        x = b.op(op_type, "stranded", x, shape=() if op_type == "Mean" else (32,))
+    head = b.layer(("head",), "live", b.data(), device=GPU)
+    b.op("AddV2", "live", x, head, shape=(), role="loss")
+    return b.finish(b.finding(cut), caveats=("No gradient values were seen.",))
+
+
+def two_cuts():
+    """`early` lies behind ArgMax and then Round; `late` behind Round alone."""
+    b = Builder()
+    x = b.op("MatMul", "dead", b.data(), b.variable("early", "dead"))
+    first = b.op("ArgMax", "cut", x, dtype="int64", at=ARGMAX)
+    x = b.op("Mul", "dead", first, b.variable("late", "dead"))
+    second = b.op("Round", "cut", x, at=ROUND)
+    b.op("Mean", "stranded", second, shape=(), role="loss")
+    later = LaterCut("non-differentiable-op", "Round", second, ROUND, "Round has no gradient.")
+    return b.finish(
+        b.finding(first, affects=(0,), restores=(), later=(later,)),
+        b.finding(second, affects=(1,), restores=(1,), related=(("made here", ARGMAX),)),
+        others=(OtherLoss("critic_loss", True, "all 4 variables get a gradient"),),
+    )
+
+
+def deep(blocks=40, broken=True):
+    """Like InceptionResNetV2: blocks of parallel towers, all in one flat model."""
+    b, state = Builder(), "dead" if broken else "live"
+    x, layers = b.data(), 0
+    normalise = ("Mul", "AddV2", "Mean", "Sub", "Square", "Mean", "Rsqrt", *["Mul", "AddV2"] * 8)
+    for block in range(blocks):
+        towers = []
+        for length in (1, 2, 3):
+            y = x
+            for _ in range(length):
+                layers += 1
+                y = b.layer(("net", f"conv2d_{layers}"), state, y, ("Conv2D",))
+                y = b.layer(("net", f"batch_normalization_{layers}"), state, y, normalise)
+                y = b.op("Relu", state, y, scope=("net", f"activation_{layers}"))
+            towers.append(y)
+        y = b.op("ConcatV2", state, *towers, scope=("net", f"mixed_{block}"))
+        x = b.op("AddV2", state, x, y, scope=("net", f"block_{block}"))
+    if not broken:
+        b.op("Mean", "live", x, shape=(), role="loss")
+        return b.finish()
+    cut = b.op("ArgMax", "cut", x, dtype="int64", at=ARGMAX)
+    b.op("Mean", "stranded", b.op("Cast", "stranded", cut), shape=(), role="loss")
+    return b.finish(b.finding(cut))
+
+
+def chain(length, cut_every=None):
+    b = Builder()
+    x, cuts = b.variable("w", "dead"), []
+    for step in range(1, length):
+        is_cut = step % (cut_every or length - 1) == 0
+        x = b.op("Round", "cut", x, at=ROUND) if is_cut else b.op("Tanh", "dead", x)
+        cuts += [x] * is_cut
+    b.op("Mean", "stranded", x, shape=(), role="loss")
+    return b.finish(b.finding(*cuts))
+
+
+def fan(width):
+    """Each of many variables lies behind a cut of its own."""
+    b = Builder()
+    cuts = [
+        b.op("Round", "cut", b.op("Mul", "dead", b.variable(f"w{i}", "dead", (i + 1,))), at=ROUND)
+        for i in range(width)
+    ]
+    b.op("AddN", "stranded", *cuts, shape=(), role="loss")
+    return b.finish(b.finding(*cuts))
+
+
+def hostile():
+    b = Builder()
+    code = f"y = f({HOSTILE[0]!r})\x07"
+    frame = Frame(HOSTILE[0], 1, code, HOSTILE[2], span=(4, len(code)))
+    weights = [b.variable(name, "dead") for name in HOSTILE]
+    x = b.op("AddN", "dead", *weights)
+    x = b.op("Tanh", "dead", x, scope=(HOSTILE[0],))
+    cut = b.op("Round", "cut", x, at=frame, scope=(HOSTILE[0],), attrs=((HOSTILE[0],) * 2,))
+    b.op("Mean", "stranded", cut, role="loss")
+    return b.finish(b.finding(cut, message=HOSTILE[0], fix=f"{HOSTILE[2]}\n{HOSTILE[0]}"))
+
+
+def vanishing(layers=8):
+    """A healthy stack whose gradient shrinks tenfold in each layer, with values."""
+    b = Builder()
+    x = b.data()
+    norms = [(f"dense_{i}", 10.0 ** (i + 1 - layers)) for i in range(layers)]
+    for name, norm in norms:
+        value, gradient = Stats(0, 0.98, 0.5, 9, 0.25, 0), Stats(-norm, norm, 0, norm, 0, 0)
+        x = b.layer((name,), "live", x, value=value, gradient=gradient)
+    b.op("Mean", "live", x, shape=(), role="loss")
+    size = dict(norms)
+    b.sources = [dataclasses.replace(s, norm=size[s.name.split("/")[0]]) for s in b.sources]
+    return b.finish(layer_norms=tuple(reversed(norms)))
+
+
+def incompressible():
+    """A large model with names that no packing can make small."""
+    whole, noise = deep(), random.Random(0)
+    nodes = tuple(
+        node._replace(attrs=(("key", noise.randbytes(64).hex()),)) for node in whole.nodes
+    )
+    return dataclasses.replace(whole, nodes=nodes)
