@@ -80,7 +80,6 @@ def pack(
                 "affects": finding.affects,
                 "restores": finding.restores,
                 "later": [cut.node for cut in finding.later],
-                "hidden": finding.hidden,
             }
             for finding in diagnosis.findings[: len(summary.cards)]
         ],

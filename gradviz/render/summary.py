@@ -19,6 +19,7 @@ class Quote:
     """A line of the user's code, in three parts of which the middle one is marked."""
 
     place: str
+    line: int
     before: str
     marked: str
     after: str
@@ -38,6 +39,7 @@ class Card:
     message: str
     quote: Quote | None
     rows: tuple[Row, ...]
+    what_if: str  # what a repair would do; empty where the finding is no cut
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def quote(frame: Frame) -> Quote:
     keep = max(room // 2, room - len(after))
     if len(before) > keep:
         before = "…" + before[1 - keep :]
-    return Quote(place, before, marked, _shorten(after.rstrip(), room - len(before)))
+    return Quote(place, frame.line, before, marked, _shorten(after.rstrip(), room - len(before)))
 
 
 def _shorten(code: str, length: int) -> str:
@@ -99,4 +101,22 @@ def _card(diagnosis: Diagnosis, finding: Finding) -> Card:
     if len(finding.later) > _MAX_LATER:
         rows.append(Row("", f"… and {len(finding.later) - _MAX_LATER:,} more after that"))
     line = finding.source and quote(finding.source)
-    return Card(finding.severity, finding.message, line, tuple(rows))
+    return Card(finding.severity, finding.message, line, tuple(rows), _what_if(diagnosis, finding))
+
+
+def _what_if(diagnosis: Diagnosis, finding: Finding) -> str:
+    if finding.severity != "error" or not finding.nodes or not (finding.restores or finding.later):
+        return ""
+    words = "Nothing comes back yet."
+    if finding.restores:
+        gain = "This term then trains" if finding.hidden else "The gradient comes back to"
+        words = f"{gain} {text.names(diagnosis, finding.restores)}."
+    if not finding.later:
+        return (
+            f"{words} No other cut waits."
+            if len(finding.restores) == len(finding.affects)
+            else words
+        )
+    cut = finding.later[0]
+    place = f" ({quote(cut.source).place})" if cut.source else ""
+    return f"{words} The next cut is {cut.op_type}{place}."

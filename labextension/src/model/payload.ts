@@ -1,0 +1,146 @@
+/** Reads what `gradviz/render/payload.py` packs. */
+
+import type * as R from './report';
+
+const FORMAT = 1;
+
+type Row = number;
+
+interface Packed {
+  target: string;
+  summary: { verdict: string; tone: R.State; cards: R.Card[]; more: number; footnotes: string[] };
+  findings: Record<'nodes' | 'later' | 'affects' | 'restores', number[]>[];
+  sources: (Omit<R.Source, 'op'> & { node: number })[];
+  nodes: [Row, string, [number, Row][], Row, Row, Row, Row, R.Stats | null, R.Stats | null][];
+  tables: {
+    kinds: [type: string, state: R.State, role: string, device: string][];
+    links: [port: number, state: R.State, name: string, why: string, carrier: string][];
+    outputs: R.Spec[][];
+    scopes: string[];
+    frames: R.Quote[];
+    sites: (Omit<R.Site, 'frames'> & { frames: Row[] })[];
+    attrs: [string, string][][];
+  };
+  groups: [title: string, note: string, state: R.State, isScope: boolean, steps: number[]][];
+  pinned: number[];
+  opened: number[];
+  geometry: R.Geometry | null;
+  chart: R.Chart | null;
+  origins: number[] | null;
+}
+
+export class NewerFormat extends Error {}
+
+export async function unpack(payload: unknown): Promise<R.Report> {
+  const { format, packed } = payload as { format: number; packed: string };
+  if (format > FORMAT) throw new NewerFormat();
+  return read(JSON.parse(await gunzip(fromBase64(packed))));
+}
+
+export function fromBase64(text: string): Blob {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < binary.length; i++) bytes[i] = binary.charCodeAt(i);
+  return new Blob([bytes]);
+}
+
+export function gunzip(blob: Blob): Promise<string> {
+  return new Response(blob.stream().pipeThrough(new DecompressionStream('gzip'))).text();
+}
+
+function at<T>(rows: T[], row: Row): T {
+  const value = rows[row];
+  if (value === undefined) throw new RangeError(`no row ${row}`);
+  return value;
+}
+
+function read(packed: Packed): R.Report {
+  const ops = readOps(packed);
+  const groups = readGroups(packed, ops);
+  const sources = packed.sources.map((row) => ({ ...row, op: at(ops, row.node) }));
+  for (const source of sources) {
+    if (source.op.origin >= 0) source.op.source = source;
+  }
+  const { verdict, tone, cards, more, footnotes } = packed.summary;
+  return {
+    target: packed.target,
+    verdict,
+    tone,
+    footnotes: more ? [`… and ${more} more findings`, ...footnotes] : footnotes,
+    findings: packed.findings.map((finding, index) => ({
+      ...at(cards, index),
+      ops: finding.nodes.map((node) => at(ops, node)),
+      later: finding.later.map((node) => at(ops, node)),
+      affects: finding.affects.map((source) => at(sources, source)),
+      restores: finding.restores.map((source) => at(sources, source)),
+    })),
+    sources,
+    ops,
+    root: at(groups, 0),
+    opened: packed.opened.map((item) => at(groups, item - ops.length)),
+    geometry: packed.geometry,
+    chart: packed.chart,
+  };
+}
+
+function readOps({ nodes, tables, pinned, origins }: Packed): R.Op[] {
+  const sites = tables.sites.map((site) => ({
+    ...site,
+    frames: site.frames.map((frame) => at(tables.frames, frame)),
+  }));
+  const ops = nodes.map(([kind, name, , outputs, scope, site, attrs, value, gradient], item) => {
+    const [type, state, role, device] = at(tables.kinds, kind);
+    const op: R.Op = {
+      item,
+      type,
+      name,
+      state,
+      role,
+      device,
+      scope: at(tables.scopes, scope),
+      inputs: [],
+      users: [],
+      outputs: at(tables.outputs, outputs),
+      site: at(sites, site),
+      attrs: at(tables.attrs, attrs),
+      value,
+      gradient,
+      pinned: false,
+      origin: origins?.[item] ?? item,
+    };
+    return op;
+  });
+  for (const head of ops) {
+    for (const [distance, row] of at(nodes, head.item)[2]) {
+      const [port, state, name, why, carrier] = at(tables.links, row);
+      const link = { tail: at(ops, head.item - distance), head, port, state, name, why, carrier };
+      head.inputs.push(link);
+      link.tail.users.push(link);
+    }
+  }
+  for (const item of pinned) at(ops, item).pinned = true;
+  return ops;
+}
+
+function readGroups(packed: Packed, ops: R.Op[]): R.Group[] {
+  const groups = packed.groups.map(
+    ([title, note, state, isScope], index): R.Group => ({
+      item: ops.length + index,
+      title,
+      note,
+      state,
+      isScope,
+      children: [],
+    }),
+  );
+  groups.forEach((group, index) => {
+    let item = 0;
+    for (const step of at(packed.groups, index)[4]) {
+      item += step;
+      const child = item < ops.length ? at(ops, item) : at(groups, item - ops.length);
+      child.parent = group;
+      group.children.push(child);
+    }
+  });
+  return groups;
+}

@@ -1,0 +1,143 @@
+/** A diagnosis as the viewer holds it. An item is a node's index, or a group's after them. */
+
+import type { theme } from '../theme';
+
+export type State = 'cut' | 'live' | 'stranded' | 'dead' | 'idle';
+export type Status = keyof typeof theme.statuses;
+
+export interface Spec {
+  dtype: string;
+  shape: string;
+}
+
+export interface Quote {
+  place: string;
+  line: number;
+  before: string;
+  marked: string;
+  after: string;
+}
+
+export interface Site {
+  frames: Quote[];
+  call: string;
+  inside: string;
+}
+
+/** min, max, mean, norm, and the shares of zeros and of NaN or Inf. */
+export type Stats = [Figure, Figure, Figure, Figure, Figure, Figure];
+type Figure = number | null;
+
+export interface Link {
+  tail: Op;
+  head: Op;
+  port: number;
+  state: State;
+  name: string;
+  why: string;
+  carrier: string;
+}
+
+export interface Op {
+  item: number;
+  parent?: Group;
+  type: string;
+  name: string;
+  state: State;
+  role: string;
+  device: string;
+  scope: string;
+  inputs: Link[];
+  users: Link[];
+  outputs: Spec[];
+  site: Site;
+  attrs: [string, string][];
+  value: Stats | null;
+  gradient: Stats | null;
+  source?: Source;
+  pinned: boolean;
+  /** Its index in the kernel's diagnosis, which differs where the output was cut down. */
+  origin: number;
+}
+
+export interface Group {
+  item: number;
+  parent?: Group;
+  title: string;
+  note: string;
+  state: State;
+  isScope: boolean;
+  children: Item[];
+}
+
+export type Item = Op | Group;
+
+export interface Source extends Spec {
+  name: string;
+  op: Op;
+  status: Status;
+  device: string;
+  norm: number | null;
+}
+
+export interface Card {
+  severity: 'error' | 'warning' | 'note';
+  message: string;
+  quote: Quote | null;
+  rows: { label: string; words: string; quote: Quote | null; code: string }[];
+  what_if: string;
+}
+
+export interface Finding extends Card {
+  ops: Op[];
+  later: Op[];
+  affects: Source[];
+  restores: Source[];
+}
+
+export interface Chart {
+  bars: { layer: string; value: string; height: number; state: State }[];
+  ticks: [string, number][];
+  notable: boolean;
+}
+
+export type Point = [x: number, y: number];
+export type Rect = [left: number, top: number, width: number, height: number];
+export type Route = [curve: Point[], tip: Point, label: Point | null];
+
+export interface Geometry {
+  width: number;
+  height: number;
+  rects: Record<number, Rect>;
+  routes: Record<string, Route>;
+}
+
+export interface Report {
+  target: string;
+  verdict: string;
+  tone: State;
+  footnotes: string[];
+  findings: Finding[];
+  sources: Source[];
+  ops: Op[];
+  root: Group;
+  /** The groups that are open in the first picture, and where its parts go. */
+  opened: Group[];
+  geometry: Geometry | null;
+  chart: Chart | null;
+}
+
+export function isGroup(item: Item): item is Group {
+  return 'children' in item;
+}
+
+export function nameOf(op: Op): string {
+  return op.source?.name ?? op.type;
+}
+
+/** Innermost first. */
+export function ancestors(item: Item): Group[] {
+  const groups = [];
+  for (let group = item.parent; group; group = group.parent) groups.push(group);
+  return groups;
+}

@@ -1,0 +1,124 @@
+/** What the user has chosen. Every pane changes it through here, and redraws when told. */
+
+import {
+  ancestors,
+  type Finding,
+  type Group,
+  type Item,
+  isGroup,
+  type Op,
+  type Report,
+} from './report';
+import { buildView, type View } from './view';
+import { type Repair, repair, type Ways, waysFrom } from './ways';
+
+const MAX_BOXES = 150;
+
+export type ColorBy = 'flow' | 'dtype' | 'device' | 'size';
+
+export class Store {
+  view: View;
+  finding?: Finding;
+  selected?: Item;
+  ways?: Ways;
+  repair?: Repair;
+  colorBy: ColorBy = 'flow';
+  /** In the order in which they were opened. */
+  open: Set<Group>;
+  readonly firstView: View;
+  private readonly listeners: (() => void)[] = [];
+
+  constructor(readonly report: Report) {
+    this.open = new Set(report.opened);
+    this.view = this.firstView = buildView(report, this.open);
+    this.start();
+  }
+
+  subscribe(listener: () => void): void {
+    this.listeners.push(listener);
+    listener();
+  }
+
+  /** Selects an op, and unfolds whatever hides it. */
+  select(op?: Op): void {
+    this.selected = op;
+    this.ways = op?.source && waysFrom(op);
+    // A constant is not drawn, so the op that uses it stands in.
+    const shown = op?.parent ? op : op?.users[0]?.head;
+    if (shown && this.view.owners.get(shown)?.item !== shown) this.expose(ancestors(shown));
+    this.announce();
+  }
+
+  unfold(group: Group): void {
+    // Go straight through wrappers that hold nothing but one other group.
+    let inner = group;
+    for (let [only] = inner.children; only && isGroup(only); [only] = inner.children) {
+      if (inner.children.length > 1) break;
+      inner = only;
+    }
+    this.expose([inner, ...ancestors(inner)]);
+    this.selected = group;
+    this.announce();
+  }
+
+  fold(group: Group): void {
+    this.close(group);
+    this.view = buildView(this.report, this.open);
+    this.selected = group;
+    this.announce();
+  }
+
+  reset(): void {
+    this.open = new Set(this.report.opened);
+    this.view = this.firstView;
+    this.start();
+    this.announce();
+  }
+
+  showFinding(finding?: Finding): void {
+    this.finding = finding;
+    this.repair = undefined;
+    this.select(finding?.ops[0]);
+  }
+
+  toggleRepair(): void {
+    this.repair = this.finding && !this.repair ? repair(this.report, this.finding) : undefined;
+    this.colorBy = 'flow';
+    this.ways = undefined;
+    this.announce();
+  }
+
+  color(by: ColorBy): void {
+    this.colorBy = by;
+    this.announce();
+  }
+
+  private start(): void {
+    const [first] = this.report.findings;
+    this.finding = first?.severity === 'note' ? undefined : first;
+    this.selected = this.finding?.ops[0];
+    this.ways = this.repair = undefined;
+  }
+
+  /** Opens `groups`, and folds the ones opened longest ago if the picture grows too large. */
+  private expose(groups: Group[]): void {
+    for (const group of groups) this.open.add(group);
+    this.view = buildView(this.report, this.open);
+    for (const old of this.open) {
+      if (this.view.boxes.length <= MAX_BOXES) break;
+      if (groups.includes(old) || this.report.opened.includes(old)) continue;
+      this.close(old);
+      this.view = buildView(this.report, this.open);
+    }
+  }
+
+  private close(group: Group): void {
+    for (const inner of this.open) {
+      if (inner === group || ancestors(inner).includes(group)) this.open.delete(inner);
+    }
+  }
+
+  private announce(): void {
+    for (const listener of this.listeners) listener();
+  }
+}

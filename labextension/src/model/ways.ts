@@ -1,0 +1,72 @@
+/** Follows gradients through the graph: one source's ways, and what a repair would change. */
+
+import type { Finding, Link, Op, Report, Source, State } from './report';
+
+export interface Ways {
+  ops: Set<Op>;
+  links: Set<Link>;
+  /** The loss, and the ops at which the gradient stops. */
+  ends: Map<Op, 'arrives' | 'stops'>;
+}
+
+function blocks(link: Link): boolean {
+  if (link.state === 'live') return false;
+  return link.why !== '' || link.state === 'cut' || link.head.state === 'cut';
+}
+
+export function waysFrom(start: Op): Ways {
+  const ways: Ways = { ops: new Set([start]), links: new Set(), ends: new Map() };
+  const passed = new Set([start]);
+  for (const op of passed) {
+    if (op.role === 'loss' && start.state === 'live') ways.ends.set(op, 'arrives');
+    for (const link of op.users) {
+      ways.links.add(link);
+      ways.ops.add(link.head);
+      if (blocks(link)) ways.ends.set(link.head, 'stops');
+      else passed.add(link.head);
+    }
+  }
+  return ways;
+}
+
+/** The states that differ once one finding is repaired. */
+export interface Repair {
+  finding: Finding;
+  restored: Set<Source>;
+  states: Map<Op | Link, State>;
+}
+
+export function repair(report: Report, finding: Finding): Repair {
+  const mended = new Set(finding.ops);
+  const passes = (link: Link) => {
+    const isMended = mended.has(link.head) || mended.has(link.tail);
+    const waits = link.head.state === 'cut' && !mended.has(link.head);
+    return link.state !== 'idle' && (!blocks(link) || (isMended && !waits));
+  };
+
+  const reached = new Set(report.ops.filter((op) => op.role === 'loss'));
+  for (const op of reached) {
+    for (const link of op.inputs) if (passes(link)) reached.add(link.tail);
+  }
+  const fed = new Set(finding.restores.map((source) => source.op));
+  for (const op of fed) {
+    for (const link of op.users) if (passes(link)) fed.add(link.head);
+  }
+
+  const states: Repair['states'] = new Map();
+  for (const op of mended) {
+    states.set(op, reached.has(op) ? 'stranded' : 'dead');
+    for (const link of op.inputs) if (link.state === 'cut') states.set(link, 'dead');
+  }
+  for (const op of reached) {
+    if (op.state !== 'live' && (op.state !== 'cut' || mended.has(op))) {
+      states.set(op, fed.has(op) ? 'live' : 'stranded');
+    }
+    for (const link of op.inputs) {
+      if (passes(link) && link.state !== 'live') {
+        states.set(link, fed.has(link.tail) ? 'live' : 'stranded');
+      }
+    }
+  }
+  return { finding, restored: new Set(finding.restores), states };
+}

@@ -1,0 +1,83 @@
+/** The verdict and the findings: one is open at a time, and its neighbours are a line each. */
+
+import { button, h, refill } from '../dom';
+import type { Finding } from '../model/report';
+import type { Store } from '../model/store';
+import { quote } from './quote';
+
+const MAX_LISTED = 4;
+const PREFIXES = { error: '', warning: 'Warning: ', note: 'Note: ' };
+
+export function findings(store: Store): HTMLElement {
+  const { report } = store;
+  const element = h('div', { class: 'gv-findings', tabindex: -1 });
+  let drawn: unknown[] = [];
+  store.subscribe(() => {
+    // Redrawing for nothing would drop a text selection, such as a fix being copied.
+    if (drawn.length && drawn[0] === store.finding && drawn[1] === store.repair) return;
+    drawn = [store.finding, store.repair];
+    const current = store.finding ? report.findings.indexOf(store.finding) : -1;
+    const first = Math.max(0, current - (current % MAX_LISTED));
+    refill(
+      element,
+      h(
+        'div',
+        { class: 'gv-verdict' },
+        h('strong', { 'data-flow': report.tone }, report.verdict),
+        report.findings.length > 1 && stepper(store, current),
+      ),
+      ...report.findings
+        .slice(first, first + MAX_LISTED)
+        .map((finding) =>
+          finding === store.finding ? card(store, finding) : line(store, finding),
+        ),
+      ...report.footnotes.map((footnote) => h('div', { class: 'gv-muted' }, footnote)),
+    );
+  });
+  return element;
+}
+
+function stepper(store: Store, current: number): HTMLElement {
+  const all = store.report.findings;
+  const step = (to: number) => () => store.showFinding(all.at(to % all.length));
+  return h(
+    'span',
+    { class: 'gv-stepper' },
+    button('‹', step(Math.max(current, 0) - 1), { title: 'Previous finding', 'data-key': 'back' }),
+    current < 0 ? `${all.length} findings` : `${current + 1} of ${all.length}`,
+    button('›', step(current + 1), { title: 'Next finding', 'data-key': 'next' }),
+  );
+}
+
+function line(store: Store, finding: Finding): HTMLElement {
+  return button(PREFIXES[finding.severity] + finding.message, () => store.showFinding(finding), {
+    class: 'gv-card',
+    'data-severity': finding.severity,
+    'aria-expanded': false,
+  });
+}
+
+function card(store: Store, finding: Finding): HTMLElement {
+  const rows = finding.rows.flatMap((row) => [
+    h('dt', {}, row.label),
+    h('dd', {}, row.words, row.quote && quote(row.quote), row.code && h('pre', {}, row.code)),
+  ]);
+  const isSupposed = Boolean(store.repair);
+  return h(
+    'div',
+    { class: 'gv-card', 'data-severity': finding.severity },
+    h('div', { class: 'gv-message' }, PREFIXES[finding.severity] + finding.message),
+    finding.quote && quote(finding.quote),
+    h('dl', {}, ...rows),
+    finding.what_if &&
+      h(
+        'div',
+        { class: 'gv-what-if' },
+        button('What if this were fixed?', () => store.toggleRepair(), {
+          'aria-pressed': isSupposed,
+          'data-key': 'what-if',
+        }),
+        isSupposed && h('span', { role: 'status' }, finding.what_if),
+      ),
+  );
+}

@@ -1,0 +1,42 @@
+/** What a box says, and its state, with or without a supposed repair. */
+
+import { isGroup, type Link, type Op, type Report, type State } from '../model/report';
+import type { Box } from '../model/view';
+import type { Repair } from '../model/ways';
+import { STATES, theme } from '../theme';
+import { clip } from '../words';
+
+export interface Label {
+  shape: 'op' | 'source' | 'loss' | 'group';
+  state: State;
+  title: string;
+  note: string;
+}
+
+export function stateOf(parts: (Op | Link)[], repair?: Repair): State {
+  const states = new Set(parts.map((part) => repair?.states.get(part) ?? part.state));
+  return STATES.find((state) => states.has(state)) ?? 'idle';
+}
+
+export function labelOf({ item, ops }: Box, report: Report, repair?: Repair): Label {
+  const isRepaired = ops.some((op) => repair?.states.has(op));
+  const state = isRepaired ? stateOf(ops, repair) : item.state;
+  let sign = state === 'cut' ? '✗ ' : item.state === 'cut' ? '✓ ' : '';
+  if (isGroup(item)) return { shape: 'group', state, title: sign + item.title, note: item.note };
+
+  const label: Label = { shape: 'op', state, title: item.type, note: '' };
+  if (item.source) {
+    const { name, status } = item.source;
+    Object.assign(label, { shape: 'source', title: name });
+    if (status === 'flows') sign ||= '✓ ';
+    else label.note = repair?.restored.has(item.source) ? 'comes back' : theme.statuses[status];
+  } else if (item.role === 'loss') {
+    Object.assign(label, { shape: 'loss', title: report.target || item.type, note: item.type });
+  }
+  const [frame] = item.site.frames;
+  if (item.state === 'cut' && frame && !label.note) {
+    const isNext = repair?.finding.later[0] === item;
+    label.note = state !== 'cut' ? 'if fixed' : isNext ? 'next cut' : `line ${frame.line}`;
+  }
+  return { ...label, title: sign + clip(label.title) };
+}

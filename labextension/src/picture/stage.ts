@@ -1,0 +1,151 @@
+/** The picture on the page: keeps it laid out, drawn and framed as the store changes. */
+
+import { button, h, refill, replace, s } from '../dom';
+import { type Geometry, type Item, isGroup, type Rect } from '../model/report';
+import type { ColorBy, Store } from '../model/store';
+import type { View } from '../model/view';
+import { reason } from '../words';
+import { Camera } from './camera';
+import { type Coloring, coloring } from './colors';
+import { draw } from './draw';
+import { type Engine, readLayout, toDot } from './geometry';
+import { neighbour } from './keys';
+import { legend } from './legend';
+
+const ZOOM_STEP = 1.3;
+
+export class Stage {
+  readonly content = s('g');
+  private readonly svg = s(
+    'svg',
+    { class: 'gv-picture', role: 'group', tabindex: -1, 'aria-label': 'Graph: use the arrow keys' },
+    this.content,
+  );
+  private readonly camera = new Camera(this.svg, this.content);
+  private readonly legend = h('div', { class: 'gv-legend' });
+  private readonly status = h('div', { class: 'gv-status', role: 'status' });
+  readonly element = h(
+    'div',
+    { class: 'gv-stage' },
+    this.svg,
+    this.status,
+    h(
+      'div',
+      { class: 'gv-zoom' },
+      button('+', () => this.camera.zoom(ZOOM_STEP), { title: 'Zoom in (Ctrl + wheel)' }),
+      button('−', () => this.camera.zoom(1 / ZOOM_STEP), { title: 'Zoom out (Ctrl + wheel)' }),
+      button('Fit', () => this.camera.fit()),
+    ),
+    this.legend,
+  );
+
+  private wanted?: View;
+  private shown?: { view: View; geometry: Geometry };
+  private selected?: Item;
+  private colors?: { by: ColorBy; coloring?: Coloring };
+
+  constructor(
+    private readonly store: Store,
+    private readonly engine: Engine,
+  ) {
+    this.svg.addEventListener('keydown', (event) => this.press(event));
+    // The engine starts when the pointer first comes near, so that it is ready for a click.
+    this.svg.addEventListener('pointerenter', () => engine('digraph {}').catch(() => {}), {
+      once: true,
+    });
+    store.subscribe(() => this.update());
+  }
+
+  dispose(): void {
+    this.camera.dispose();
+  }
+
+  private update(): void {
+    if (this.store.view !== this.wanted) {
+      void this.layOut(this.store.view);
+    } else if (this.shown?.view === this.wanted) {
+      const isNew = this.selected !== this.store.selected;
+      this.paint();
+      const rect = isNew && this.focusRect();
+      if (rect) this.camera.bringIntoSight(rect);
+    }
+  }
+
+  private async layOut(view: View): Promise<void> {
+    const { report, firstView } = this.store;
+    this.wanted = view;
+    let geometry = view === firstView ? report.geometry : null;
+    if (!geometry) {
+      this.say('Laying out…', true);
+      try {
+        geometry = readLayout(await this.engine(toDot(report, view)));
+      } catch (error) {
+        if (view === this.wanted) this.say(`This could not be drawn: ${reason(error)}.`, false);
+        return;
+      }
+      if (view !== this.wanted) return;
+    }
+    this.say('', false);
+    this.shown = { view, geometry };
+    this.element.style.setProperty('--gv-height', `${Math.ceil(geometry.height) + 42}px`);
+    this.paint();
+    const world: Rect = [0, 0, geometry.width, geometry.height];
+    this.camera.frame(world, this.focusRect());
+  }
+
+  private say(words: string, busy: boolean): void {
+    this.status.textContent = words;
+    this.element.ariaBusy = String(busy);
+  }
+
+  private paint(): void {
+    if (!this.shown) return;
+    const { store, shown } = this;
+    if (this.colors?.by !== store.colorBy) {
+      this.colors = { by: store.colorBy, coloring: coloring(store.report, store.colorBy) };
+    }
+    this.selected = store.selected;
+    this.svg.dataset.tinted = String(Boolean(this.colors.coloring));
+    refill(this.content, ...draw(store, shown.view, shown.geometry, this.colors.coloring));
+    replace(this.legend, ...legend(store, shown.view, this.colors.coloring));
+    // The picture is one stop for the Tab key.
+    const stop = this.part(`[data-key="${store.selected?.item}"]`) ?? this.part('.gv-node');
+    stop?.setAttribute('tabindex', '0');
+  }
+
+  private part(selector: string): SVGElement | null {
+    return this.content.querySelector(selector);
+  }
+
+  private focusRect(): Rect | undefined {
+    const { selected, report } = this.store;
+    const item = selected ?? report.ops.findLast((op) => op.role === 'loss');
+    const standIn = item && (isGroup(item) ? item.children[0] : item.users[0]?.head);
+    const rects = this.shown?.geometry.rects ?? {};
+    return (item && rects[item.item]) ?? (standIn && rects[standIn.item]);
+  }
+
+  private press(event: KeyboardEvent): void {
+    if (event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key !== '+'))
+      return;
+    const from = this.part(':focus') ?? this.part('[tabindex="0"]');
+    const next = from && neighbour(from, this.content.querySelectorAll('[data-key]'), event.key);
+    if (next) {
+      (next as SVGElement).focus({ preventScroll: true });
+      const { x, y, width, height } = (next as SVGGraphicsElement).getBBox();
+      this.camera.bringIntoSight([x, y, width, height]);
+    } else if (event.key === 'Enter' || event.key === ' ') {
+      from?.dispatchEvent(new MouseEvent('click'));
+    } else if (event.key === 'Escape') {
+      this.store.select();
+    } else if (event.key === '+' || event.key === '=' || event.key === '-') {
+      this.camera.zoom(event.key === '-' ? 1 / ZOOM_STEP : ZOOM_STEP);
+    } else if (event.key === '0') {
+      this.camera.fit();
+    } else {
+      return;
+    }
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
