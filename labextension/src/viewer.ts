@@ -43,9 +43,8 @@ function build(root: HTMLElement, store: Store, engine: Engine): Viewer {
   const { ops, sources, chart: norms } = store.report;
   const stage = new Stage(store, engine);
   const failing = sources.filter((source) => source.status !== 'flows').length;
-  const tally =
-    sources.length.toLocaleString('en') +
-    (failing ? `, ${failing.toLocaleString('en')} failing` : '');
+  const [some, all] = [failing, sources.length].map((number) => number.toLocaleString('en'));
+  const tally = failing ? `${some} of ${all} failing` : `${all}`;
   replace(
     root,
     findings(store),

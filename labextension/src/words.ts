@@ -13,7 +13,9 @@ export function clip(text: string, length = 36): string {
 export function figure(value: number | null): string {
   if (value === null) return '–';
   const size = Math.abs(value);
-  return size !== 0 && (size < 1e-3 || size >= 1e5) ? value.toExponential(1) : String(value);
+  return size !== 0 && (size < 1e-3 || size >= 1e5)
+    ? value.toExponential(1).replace('.0e', 'e')
+    : String(value);
 }
 
 export function reason(error: unknown): string {

@@ -26,6 +26,7 @@ class Output extends Widget implements IRenderMime.IRenderer {
     const life = new AbortController();
     this.shown = { id, life };
 
+    this.addClass('gradviz-output');
     const viewer = await mount(this.node, payload, engine, fallback(data));
     if (life.signal.aborted) return viewer?.dispose();
     life.signal.addEventListener('abort', () => viewer?.dispose());

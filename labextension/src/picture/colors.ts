@@ -39,7 +39,7 @@ function byCategory(report: Report, category: (op: Op) => string | undefined): C
     tint(ops) {
       const found = tags(ops);
       if (found.length < 2) return legend.find(({ tag }) => tag === found[0]);
-      return found.length > 2 ? MIXED : { ...MIXED, tag: found.join(' + ') };
+      return { ...MIXED, tag: `${found[0]}, ${found.length > 2 ? '…' : found[1]}` };
     },
   };
 }

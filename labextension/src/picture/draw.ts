@@ -72,6 +72,7 @@ function drawBox(box: Box, rect: Rect, store: Store, coloring?: Coloring): SVGGE
   const { ways, selected } = store;
   const label = labelOf(box, store.report, store.repair);
   const tint = coloring?.tint(box.ops);
+  const note = label.note && tint && label.state !== 'cut' ? tint.tag : label.note;
   const [x, y, width, height] = rect;
   const middle = x + width / 2;
   const name = isGroup(item) ? 'Unfold' : (item.source?.name ?? item.name);
@@ -98,9 +99,9 @@ function drawBox(box: Box, rect: Rect, store: Store, coloring?: Coloring): SVGGE
       s('path', { class: 'gv-stack', d: contour(label, [x + 3, y - 3, width, height]) }),
     s('path', { class: 'gv-body', d: contour(label, rect) }),
     s('text', { class: 'gv-title', x: middle, y: y + 17.5 }, label.title),
-    label.note && s('text', { class: 'gv-note', x: middle, y: y + 32 }, label.note),
+    note && s('text', { class: 'gv-note', x: middle, y: y + 32 }, note),
     isGroup(item) && s('text', { class: 'gv-plus', x: x + width - 11, y: y + height / 2 + 5 }, '+'),
-    tint && s('text', { class: 'gv-tag', x: x - 7, y: y + height / 2 + 3.5 }, tint.tag),
+    tint && note !== tint.tag && s('text', { class: 'gv-tag', x: middle - 7, y: y - 5 }, tint.tag),
   );
 }
 

@@ -1,0 +1,1 @@
+"""A package, so that its browser and server are shut down before other tests run."""

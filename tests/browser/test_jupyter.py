@@ -1,0 +1,154 @@
+"""The output in JupyterLab and Notebook, with and without a kernel or the extension."""
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+from gradviz.render.display import MIME_TYPE, bundle
+from tests.browser.jupyter import Notebook
+from tests.render import samples
+
+SHOW = """
+from gradviz.render.display import show
+from tests.render import samples
+panel = show(samples.small())
+"""
+
+ARGMAX = """
+%load_ext gradviz
+import keras, tensorflow as tf
+model = keras.Sequential([keras.layers.Dense(8, name="hidden"), keras.layers.Dense(3, name="top")])
+with tf.GradientTape() as tape:
+    guess = tf.argmax(model(tf.ones((4, 5))), axis=1)
+    loss = tf.reduce_mean(tf.cast(guess, tf.float32))
+"""
+
+
+def node(page, text):
+    return page.locator(".gv-node", has=page.get_by_text(text, exact=True))
+
+
+def stored(data):
+    output = nbformat.v4.new_output("display_data", data)
+    return nbformat.v4.new_code_cell("%gradcheck loss", outputs=[output])
+
+
+def test_from_the_magic_to_a_reopened_notebook(server, page):
+    notebook = Notebook(server, page, [ARGMAX, "%gradcheck loss"])
+    notebook.run(0)
+    notebook.run(1)
+    inspector = page.locator(".gradviz-inspector")
+
+    def explore():
+        page.locator(".gradviz-viewer [data-op=ArgMax][data-state=cut]").click()
+        for fact in ("float32 (4, 3)", "int64 (4,)", "CPU:0", "tf.argmax("):
+            expect(inspector).to_contain_text(fact)
+        expect(page.locator("[data-op=MatMul]")).to_have_count(0)
+        node(page, "top").click()
+        page.locator("[data-op=MatMul]").click()
+        expect(inspector).to_contain_text("float32 (8, 3)")
+        page.locator("summary", has_text="Variables").click()
+        page.get_by_label("Filter variables").fill("hidden")
+        expect(page.locator(".gv-table tbody tr")).to_have_count(2)
+
+    explore()
+    (output,) = notebook.save().cells[1].outputs
+    widget_type = "application/vnd.jupyter.widget-view+json"
+    assert set(output.data) == {MIME_TYPE, widget_type, "image/svg+xml", "text/plain"}
+    notebook.stop_kernel()
+    page.route(
+        "**/api/sessions*",
+        lambda route: route.abort() if route.request.method == "POST" else route.fallback(),
+    )
+    page.reload()
+    page.locator(".jp-Dialog-button").last.click()  # "Error starting kernel"
+    explore()
+    expect(page.get_by_text("model not found")).to_have_count(0)
+
+
+@pytest.mark.parametrize("home", ["lab", "notebook", "lab without the extension"])
+def test_selection_is_shared_with_python(server, page, home):
+    if "without" in home:
+        page.route("**/extensions/gradviz/**", lambda route: route.abort())
+    notebook = Notebook(server, page, [SHOW], home.split()[0])
+    notebook.run(0)
+    heading = page.locator(".gradviz-inspector strong")
+
+    def check(source):
+        # Python selects something that is folded away, which takes a new layout.
+        notebook.value(f"setattr(panel, 'selection', {source!r})")
+        expect(page.locator(".gv-node[data-selected=true]")).to_contain_text(source)
+        page.locator("[data-op=ArgMax]").dispatch_event("click")
+        expect(heading).to_have_text("ArgMax")
+        assert notebook.value("panel.selection, panel.node.state") == "('ArgMax', 'cut')"
+
+    expect(heading).to_have_text("ArgMax")
+    expect(page.locator(".gradviz-output")).to_have_count(0 if "without" in home else 1)
+    check("dense/bias")
+    page.get_by_role("button", name="Dtype", exact=True).first.click()
+    assert notebook.value("panel.color_by") == "'dtype'"
+    notebook.save()
+    page.reload()
+    notebook.wait_for_kernel()
+    check("head/kernel")
+
+
+def test_checks_leak_no_widgets_and_old_outputs_stay(server, page):
+    many = "for _ in range(100): show(samples.chain(3))\nimport gc, ipywidgets"
+    widgets = (
+        "sum(isinstance(o, ipywidgets.Widget) and o.comm is not None for o in gc.get_objects())"
+    )
+    notebook = Notebook(server, page, [SHOW, many])
+    notebook.run(0)
+    node(page, "head").click()
+    notebook.run(1)
+    assert int(notebook.value(widgets)) == 2 * 16  # each panel has a Layout
+    first = notebook.save().cells[0].outputs[0]
+    assert set(first.data) == {MIME_TYPE, "image/svg+xml", "text/plain"}
+    expect(page.locator(".jp-Cell").first.locator("[data-op=ArgMax]")).to_have_count(1)
+
+    page.evaluate(
+        "jupyterapp.shell.currentWidget.model.cells.get(1).sharedModel.setSource('show(samples.small())')"
+    )
+    notebook.run(1)
+    notebook.run(1)
+    assert int(notebook.value(widgets)) == 2
+
+
+def test_an_untrusted_notebook_unfolds_and_follows_the_theme(server, page):
+    notebook = Notebook(server, page, [stored(bundle(samples.small()))])
+    node(page, "head").click()
+    expect(node(page, "✓ head/kernel")).to_be_visible()
+
+    # Keys that JupyterLab binds must neither reach it, nor move the focus to the cell.
+    page.locator("[data-op=ArgMax]").click()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.locator(".gradviz-inspector strong")).to_have_text("Cast")
+
+    picture = page.locator(".gv-picture")
+    expect(picture).to_have_css("background-color", "rgb(255, 255, 255)")
+    notebook.command("apputils:change-theme", theme="JupyterLab Dark")
+    expect(picture).to_have_css("background-color", "rgb(22, 24, 29)")
+
+
+def test_damaged_and_newer_outputs_say_so_and_show_the_svg(server, page):
+    forms = bundle(samples.small())
+    payload = forms[MIME_TYPE]
+    payloads = [{**payload, "packed": payload["packed"][:400]}, {}, {**payload, "format": 99}]
+    Notebook(server, page, [stored({**forms, MIME_TYPE: payload}) for payload in payloads])
+    for index, words in enumerate(["is damaged", "is damaged", "A newer gradviz"]):
+        viewer = page.locator(".gradviz-viewer").nth(index)
+        viewer.scroll_into_view_if_needed()
+        expect(viewer).to_contain_text(words)
+        expect(viewer.locator("img")).to_have_js_property("naturalWidth", 760)
+
+
+def test_a_huge_output_keeps_its_findings_and_first_picture(server, page):
+    Notebook(server, page, [stored(bundle(samples.incompressible()))])
+    viewer = page.locator(".gradviz-viewer")
+    expect(viewer).to_contain_text("leaves out the ops inside folded groups")
+    expect(viewer.locator("[data-op=ArgMax][data-state=cut]")).to_be_visible()
+    viewer.locator("summary").click()
+    viewer.locator("tbody tr").first.click()
+    expect(viewer.locator(".gv-node[data-selected=true]")).to_contain_text("net")

@@ -1,0 +1,71 @@
+"""The SVG and the DOT source."""
+
+import dataclasses
+import math
+import xml.etree.ElementTree as ET
+
+import pygraphviz
+import pytest
+
+from gradviz.diagnosis import Diagnosis
+from gradviz.render import norms, picture, text
+from tests.render import samples
+
+
+def lines(svg):
+    return ["".join(line.itertext()) for line in ET.fromstring(svg).findall(".//{*}text")]
+
+
+def test_the_svg_tells_the_whole_story_before_the_picture():
+    diagnosis = samples.two_cuts()
+    story = [
+        text.verdict(diagnosis),
+        diagnosis.findings[0].message,
+        "In [3], line 7, in step",
+        "guess = tf.argmax(logits, axis=1)",
+        "early",
+        "loss = cross_entropy(labels, logits)",
+        "Round has no gradient.",
+        "made here",
+        "✓ critic_loss: all 4 variables get a gradient",
+        "✗ ArgMax",
+        "gradient stops here",
+    ]
+    drawn = lines(picture.svg(diagnosis))
+    positions = [drawn.index(line) for line in story]
+    assert positions == sorted(positions)
+
+
+def test_the_svg_marks_the_cut_and_the_call():
+    svg = ET.fromstring(picture.svg(samples.small()))
+    assert [node.get("data-op") for node in svg.findall(".//*[@data-state='cut']")] == ["ArgMax"]
+    assert svg.find(".//*[@text-decoration]").text == "tf.argmax(logits, axis=1)"
+
+
+def test_names_are_text_in_the_svg():
+    assert set(samples.HOSTILE) <= set(lines(picture.svg(samples.hostile())))
+
+
+@pytest.mark.filterwarnings("ignore:.*[Ff]ont")
+def test_graphviz_draws_the_dot_source_with_names_as_they_are():
+    drawn = pygraphviz.AGraph(string=picture.dot(samples.hostile())).draw(format="svg", prog="dot")
+    assert {*samples.HOSTILE, "✗ Round", "loss"} <= set(lines(drawn))
+
+
+def test_a_diagnosis_without_nodes_is_its_words():
+    diagnosis = Diagnosis("loss", (), (), (), caveats=("Run the cell again.",))
+    assert lines(picture.svg(diagnosis))[-1] == "Run the cell again."
+
+
+def test_norms_fall_evenly_on_the_log_scale():
+    chart = norms.chart([("top", 1.0), ("middle", 1e-3), ("bottom", 1e-6)])
+    top, middle, bottom = (bar.height for bar in chart.bars)
+    assert top - middle == pytest.approx(middle - bottom, abs=0.01) and top > middle > bottom > 0
+    assert chart.notable
+    assert not norms.chart([("top", 1.0), ("bottom", 0.1)]).notable
+
+
+def test_zero_and_nan_norms_are_marked():
+    layer_norms = (("a", 0.0), ("b", math.nan), ("c", math.inf))
+    drawn = lines(picture.svg(dataclasses.replace(samples.small(), layer_norms=layer_norms)))
+    assert drawn.count("NaN or Inf") == 2 and "0" in drawn
