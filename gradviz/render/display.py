@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from gradviz.diagnosis import Diagnosis
@@ -13,6 +16,19 @@ if TYPE_CHECKING:
 MIME_TYPE = "application/vnd.gradviz+json"
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Making many small objects sets off collections that each walk all of TensorFlow's."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def bundle(diagnosis: Diagnosis) -> dict[str, Any]:
     """The forms that need no kernel. HTML is not one: it would outrank the SVG on GitHub."""
     from gradviz.render import payload, picture
@@ -32,6 +48,7 @@ def bundle(diagnosis: Diagnosis) -> dict[str, Any]:
     return forms
 
 
+@_collector_paused()
 def show(diagnosis: Diagnosis) -> Panel | None:
     """Displays the diagnosis, and returns its panel where there is a kernel to hold one."""
     from IPython.core.getipython import get_ipython

@@ -12,6 +12,7 @@ from gradviz.render import payload, text, theme
 from gradviz.render.geometry import place
 from gradviz.render.layout import LayoutError
 from gradviz.render.summary import summarise
+from gradviz.render.verdict import verdict
 from gradviz.render.view import first_view
 
 _STATIC = Path(__file__).parent / "static"
@@ -43,7 +44,7 @@ def page(diagnosis: Diagnosis) -> str:
         geometry = None  # the page has an engine of its own
     plain = "\n".join(map(theme.printable, text.text(diagnosis).splitlines()))
     return _PAGE.format(
-        title=escape(theme.printable(text.verdict(diagnosis))),
+        title=escape(theme.printable(verdict(diagnosis))),
         text=escape(plain),
         payload=json.dumps(payload.pack(diagnosis, view, geometry, summarise(diagnosis))),
         engine=base64.b64encode((_STATIC / "engine.js.gz").read_bytes()).decode(),

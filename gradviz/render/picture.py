@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphviz
 
 from gradviz.diagnosis import Diagnosis
-from gradviz.render import norms, text, theme
+from gradviz.render import norms, theme
 from gradviz.render.drawing.bars import draw_chart
 from gradviz.render.drawing.findings import draw_summary
 from gradviz.render.drawing.graph import draw_graph
@@ -13,6 +13,7 @@ from gradviz.render.drawing.sheet import MARGIN, Sheet
 from gradviz.render.geometry import Geometry, nest, place
 from gradviz.render.summary import summarise
 from gradviz.render.theme import COLORS
+from gradviz.render.verdict import verdict
 from gradviz.render.view import Box, Outline, View, first_view
 
 _MAX_CARDS = 3
@@ -42,7 +43,7 @@ def dot(diagnosis: Diagnosis) -> str:
     """Graphviz source for the same boxes and arrows, with their text."""
     view = first_view(diagnosis)
     graph = nest(view, _box_attrs, _outline_attrs)
-    heading = [text.verdict(diagnosis), *(finding.message for finding in diagnosis.findings[:1])]
+    heading = [verdict(diagnosis), *(finding.message for finding in diagnosis.findings[:1])]
     graph.graph_attr.update(
         label=_label(*heading), labelloc="t", fontname="Helvetica", ranksep="0.3"
     )

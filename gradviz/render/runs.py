@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -10,7 +11,8 @@ from gradviz.render.tree import Group, Tree
 
 _MAX_CHILDREN = 24
 _MAX_CHILDREN_AT_FIRST = 12  # of a run that the first picture may want to open
-_PIECES = 6  # into which a long run is split
+_PIECES = 6  # into which a long run unfolds
+_PIECE_SIZE = 14  # children, give or take half
 
 
 def fold_runs(tree: Tree, scope: int) -> None:
@@ -95,27 +97,31 @@ def _chains(group: Group, kind: dict[int, tuple[int, Hashable]]) -> Iterable[lis
 
 
 def _split(tree: Tree, group: Group, limit: int) -> None:
-    """Splits a long run into a few pieces, at the places that the fewest edges cross."""
-    children = group.children
-    if len(children) <= limit:
+    """Folds a long run into pieces, and those into larger pieces, until only a few are left."""
+    if len(group.children) <= limit:
         return
-    position = {child: index for index, child in enumerate(children)}
-    change = [0] * (len(children) + 1)
+    crossing = _crossings(group)
+    while (length := len(group.children)) > limit:
+        levels = math.ceil(math.log(length / _PIECES, _PIECE_SIZE))
+        size = max(round((length / _PIECES) ** (1 / levels)), 4)
+        starts = [0]
+        while (ideal := starts[-1] + size) + size // 2 < length:
+            nearby = range(ideal - size // 2, ideal + size // 2 + 1)
+            starts.append(min((crossing[gap], abs(gap - ideal), gap) for gap in nearby)[-1])
+        crossing = [crossing[start] for start in starts]
+        bounds = itertools.pairwise([*starts, length])
+        _wrap(tree, group, [group.children[start:end] for start, end in bounds], _MAX_CHILDREN)
+
+
+def _crossings(group: Group) -> list[int]:
+    """How many edges cross the gap before each child. A model's blocks end where few do."""
+    position = {child: index for index, child in enumerate(group.children)}
+    change = [0] * (len(position) + 1)
     for tail, head in group.edges:
         step = 1 if position[tail] < position[head] else -1
         change[position[tail] + 1] += step
         change[position[head] + 1] -= step
-    crossing = list(itertools.accumulate(change))  # the gap before each child
-
-    pieces = min(_PIECES, max(3, len(children) // _PIECES))
-    size = len(children) // pieces
-    gaps = [0]
-    for piece in range(1, pieces):
-        ideal = piece * len(children) // pieces
-        nearby = range(ideal - size // 3, ideal + size // 3 + 1)
-        gaps.append(min((crossing[gap], abs(gap - ideal), gap) for gap in nearby)[-1])
-    parts = [children[start:end] for start, end in itertools.pairwise([*gaps, len(children)])]
-    _wrap(tree, group, parts, _MAX_CHILDREN)
+    return list(itertools.accumulate(change))
 
 
 def _wrap(tree: Tree, group: Group, parts: Iterable[Sequence[int]], limit: int) -> list[int]:
@@ -131,6 +137,6 @@ def _wrap(tree: Tree, group: Group, parts: Iterable[Sequence[int]], limit: int) 
             tree.groups[tail].edges.add(edge)
     group.children = list(dict.fromkeys(run_of.get(child, child) for child in group.children))
     for run in runs:
-        _split(tree, tree.groups[run], limit)  # each level of this recursion divides the size
+        _split(tree, tree.groups[run], limit)  # its own pieces are small, so this ends
         tree.finish(run)
     return runs

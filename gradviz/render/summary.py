@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from gradviz.diagnosis import Diagnosis, Finding, Severity
 from gradviz.graph import Frame
-from gradviz.render import text
+from gradviz.render.verdict import names, verdict
 
 _MAX_LATER = 3
 _MAX_CODE = 110  # characters of one line
@@ -56,9 +56,10 @@ def summarise(diagnosis: Diagnosis, max_cards: int | None = None) -> Summary:
     others = [
         f"{'✓' if other.ok else '✗'} {other.name}: {other.summary}" for other in diagnosis.others
     ]
+    is_warned = any(finding.severity == "warning" for finding in diagnosis.findings)
     return Summary(
-        verdict=text.verdict(diagnosis),
-        tone="live" if diagnosis.ok else "cut",
+        verdict=verdict(diagnosis),
+        tone="cut" if not diagnosis.ok else "stranded" if is_warned else "live",
         cards=tuple(_card(diagnosis, finding) for finding in findings),
         more=len(diagnosis.findings) - len(findings),
         footnotes=(*others, *diagnosis.caveats),
@@ -90,9 +91,7 @@ def _card(diagnosis: Diagnosis, finding: Finding) -> Card:
     rows = [Row("See also", label, quote(frame)) for label, frame in finding.related]
     if finding.affects:
         is_cut = finding.severity == "error" and not finding.hidden and finding.way
-        rows.append(
-            Row("Cuts off" if is_cut else "Affects", text.names(diagnosis, finding.affects))
-        )
+        rows.append(Row("Cuts off" if is_cut else "Affects", names(diagnosis, finding.affects)))
     if finding.fix:
         prose, _, code = finding.fix.partition("\n")
         rows.append(Row("Fix", prose, code=textwrap.dedent(code)))
@@ -110,7 +109,7 @@ def _what_if(diagnosis: Diagnosis, finding: Finding) -> str:
     words = "Nothing comes back yet."
     if finding.restores:
         gain = "This term then trains" if finding.hidden else "The gradient comes back to"
-        words = f"{gain} {text.names(diagnosis, finding.restores)}."
+        words = f"{gain} {names(diagnosis, finding.restores)}."
     if not finding.later:
         return (
             f"{words} No other cut waits."

@@ -9,8 +9,8 @@ from tests.browser.jupyter import Notebook
 from tests.render import samples
 
 SHOW = """
+import samples
 from gradviz.render.display import show
-from tests.render import samples
 panel = show(samples.small())
 """
 

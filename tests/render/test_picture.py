@@ -8,7 +8,8 @@ import pygraphviz
 import pytest
 
 from gradviz.diagnosis import Diagnosis
-from gradviz.render import norms, picture, text
+from gradviz.render import norms, picture
+from gradviz.render.verdict import verdict
 from tests.render import samples
 
 
@@ -19,7 +20,7 @@ def lines(svg):
 def test_the_svg_tells_the_whole_story_before_the_picture():
     diagnosis = samples.two_cuts()
     story = [
-        text.verdict(diagnosis),
+        verdict(diagnosis),
         diagnosis.findings[0].message,
         "In [3], line 7, in step",
         "guess = tf.argmax(logits, axis=1)",
