@@ -11,6 +11,7 @@ from gradviz.render import layout, theme
 from gradviz.render.view import Box, Outline, View
 
 TITLE_SIZE, NOTE_SIZE, LABEL_SIZE = 13, 11, 10.5
+_WEIGHT = "200"  # above the pull that narrows a cluster, which would bend the edges in it
 
 Point = tuple[float, float]
 Rect = tuple[float, float, float, float]  # left, top, width, height
@@ -43,6 +44,14 @@ def nest(
         graphs[box.frame].node(str(box.item), **box_attrs(box))
     for outline in reversed(view.outlines):  # a subgraph is copied, so it must be complete
         graphs[outline.frame].subgraph(graphs[outline.item])
+    for box in view.boxes:
+        if (
+            box.shape == "loss"
+            and box.frame is None
+            and not any(a.tail == box.item for a in view.arrows)
+        ):
+            with graphs[None].subgraph(graph_attr={"rank": "sink"}) as bottom:
+                bottom.node(str(box.item))
     return graphs[None]
 
 
@@ -50,7 +59,7 @@ def place(view: View) -> Geometry:
     graph = nest(view, _box_size, _outline_size)
     graph.graph_attr.update(theme.LAYOUT)
     graph.node_attr.update(shape="box", fixedsize="true", label="")
-    graph.edge_attr.update(arrowsize="0.6")
+    graph.edge_attr.update(arrowsize="0.6", weight=_WEIGHT)
     for arrow in view.arrows:
         width = theme.text_width(arrow.label, LABEL_SIZE, bold=arrow.changes)
         graph.edge(str(arrow.tail), str(arrow.head), label=_space(width + 10, 12))
@@ -84,12 +93,11 @@ def _read(laid_out: dict[str, Any]) -> Geometry:
     rects: dict[int, Rect] = {}
     objects = laid_out.get("objects", [])
     for shape in objects:
-        if shape["name"].startswith("cluster"):
-            if "bb" in shape:
-                left, bottom, right, top = map(float, shape["bb"].split(","))
-                item = int(shape["name"].removeprefix("cluster"))
-                rects[item] = (left, height - top, right - left, top - bottom)
-        else:
+        if shape["name"].startswith("cluster") and "bb" in shape:
+            left, bottom, right, top = map(float, shape["bb"].split(","))
+            item = int(shape["name"].removeprefix("cluster"))
+            rects[item] = (left, height - top, right - left, top - bottom)
+        elif "pos" in shape:
             x, y = point(shape["pos"])
             wide, tall = float(shape["width"]) * 72, float(shape["height"]) * 72
             rects[int(shape["name"])] = (x - wide / 2, y - tall / 2, wide, tall)

@@ -95,7 +95,7 @@ def pack(
             }
             for source in diagnosis.sources
         ],
-        **_node_tables(diagnosis.nodes),
+        **_node_tables(view.tree.nodes),
         "groups": _groups(view),
         "pinned": sorted(view.tree.pinned),
         "opened": view.opened,

@@ -21,16 +21,15 @@ def fold_runs(tree: Tree, scope: int) -> None:
     if beside_pinned:
         _fold_alike(tree, group)
     elif len(group.children) > _MAX_CHILDREN:
-        if len({tree.contents(child).states for child in group.children}) > 1:
+        if len({tree.state(child) for child in group.children}) > 1:
             _fold_alike(tree, group)
         _split(tree, group, _MAX_CHILDREN)
-    tree.finish(scope)
 
 
 def _fold_alike(tree: Tree, group: Group) -> None:
     """Folds neighbours that share a fate, and leaves pinned nodes standing between them."""
     fate: dict[int, Hashable] = {
-        child: child if child in tree.holds_pinned else tree.contents(child).states
+        child: child if child in tree.holds_pinned else tree.state(child)
         for child in group.children
     }
     stage = _stages(group, fate)

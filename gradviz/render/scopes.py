@@ -4,40 +4,66 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 from gradviz.diagnosis import Diagnosis, Node
 from gradviz.graph import Frame
+from gradviz.render.plumbing import bypass
 from gradviz.render.runs import fold_runs
 from gradviz.render.tree import Group, Tree
 
 MAX_PINNED_CUTS = 12  # more than these fold into groups that are red themselves
 _FEW = 4  # so many sources or losses are always drawn
 _MAX_DEPTH = 12  # of scopes: user code may recurse
-_READS = ("Identity", "ReadVariableOp")
 
 Path = tuple[str, ...]
 
 
 def fold(diagnosis: Diagnosis) -> Tree:
-    nodes = diagnosis.nodes
+    nodes, bypassed = bypass(diagnosis)
     cuts = _leading_cuts(diagnosis)
     losses = [index for index, node in enumerate(nodes) if node.role == "loss"][:_FEW]
     sources = [source.node for source in diagnosis.sources]
-    tree = Tree(diagnosis, [*cuts, *losses, *(sources if len(sources) <= _FEW else ())])
+    # A few sources stand alone, unless the names of their layers say as much in less room.
+    are_layered = len(sources) > 1 and all("/" in source.name for source in diagnosis.sources)
+    alone = sources if len(sources) <= _FEW and not are_layered else []
+    tree = Tree(nodes, diagnosis.sources, [*cuts, *losses, *alone])
 
     drawn = [node.state != "idle" or bool(node.inputs) for node in nodes]
+    for index in bypassed:
+        drawn[index] = False
     for index in (*tree.pinned, *sources):
         drawn[index] = True
     for cut in cuts:
         for link in nodes[cut].inputs[:_FEW]:
-            # Labels and data explain a cut; a scalar such as an axis does not.
-            drawn[link.node] |= any(spec.shape != () for spec in nodes[link.node].outputs)
+            # Labels and data explain a cut, and every input explains an op that failed.
+            drawn[link.node] |= bool(diagnosis.headline) or _is_data(nodes[link.node])
 
-    chains = _nest(tree, drawn, losses)
-    _connect(tree, chains)
+    _connect(tree, _nest(tree, drawn, losses))
     for scope in reversed(list(tree.groups)):  # inner ones first
-        fold_runs(tree, scope)
+        if not _merge_with_only_child(tree, scope):
+            fold_runs(tree, scope)
+        tree.finish(scope)
     return tree
+
+
+def _is_data(node: Node) -> bool:
+    """False for a scalar, and for what is probably a shape or a list of axes."""
+    return any(
+        spec.shape != () and not (spec.dtype == "int32" and len(spec.shape or ()) == 1)
+        for spec in node.outputs
+    )
+
+
+def _merge_with_only_child(tree: Tree, scope: int) -> bool:
+    outer = tree.groups[scope]
+    inner = tree.groups.get(outer.children[0]) if len(outer.children) == 1 else None
+    if inner is None or not outer.name:
+        return False
+    if outer.name != inner.name.partition("/")[0]:
+        inner.name = f"{outer.name}/{inner.name}"
+    tree.groups[scope], tree.groups[outer.children[0]] = inner, Group("")
+    return True
 
 
 def _leading_cuts(diagnosis: Diagnosis) -> list[int]:
@@ -64,9 +90,14 @@ def _nest(tree: Tree, drawn: Sequence[bool], losses: Sequence[int]) -> dict[int,
     top: tuple[int, ...] = (tree.add(Group("")),)
     chain = top
     current: Path = ()
-    for index, path in zip(hosts, paths, strict=True):
+    for index, (path, following) in zip(hosts, pairwise([*paths, ()]), strict=True):
         if index in losses:
             path = ()
+        elif current != path != following:
+            # A scope around one op is worth a group only as the layer of a variable or a cut.
+            is_layer = nodes[index].scope and (index in guests or index in tree.pinned)
+            if not is_layer:
+                path = path[: max(_shared(path, current), _shared(path, following))]
         if path != current:
             shared = _shared(path, current)
             chain, current = chain[: shared + 1], path
@@ -87,16 +118,14 @@ def _nest(tree: Tree, drawn: Sequence[bool], losses: Sequence[int]) -> dict[int,
 
 
 def _guests(nodes: Sequence[Node], drawn: Sequence[bool]) -> dict[int, list[int]]:
-    """Variables, and their reads, belong with the op that first uses them."""
+    """Variables and data belong with the op that first uses them."""
     guests: dict[int, list[int]] = defaultdict(list)
     waiting = {index for index, node in enumerate(nodes) if drawn[index] and not node.inputs}
     for index, node in enumerate(nodes):
-        for link in node.inputs:
+        for link in node.inputs if drawn[index] else ():
             if link.node in waiting:
                 waiting.remove(link.node)
-                guests[index] += [*guests.pop(link.node, ()), link.node]
-                if node.op_type in _READS and len(node.inputs) == 1 and node.role == "op":
-                    waiting.add(index)
+                guests[index].append(link.node)
     return guests
 
 
@@ -109,18 +138,11 @@ def _paths(nodes: Sequence[Node]) -> list[Path]:
     ops = [node for node in nodes if node.inputs and node.role != "loss"]
     same_scopes = _shared_by_all({node.scope for node in ops})
     same_functions = _shared_by_all({functions[id(node.site.frames)] for node in ops})
-    paths = [
+    return [
         node.scope[same_scopes : same_scopes + _MAX_DEPTH]
         or functions[id(node.site.frames)][same_functions : same_functions + _MAX_DEPTH]
         for node in nodes
     ]
-    # A function that made one op is not worth a group.
-    for index, (before, path, after) in enumerate(
-        zip([(), *paths], paths, [*paths[1:], ()], strict=False)
-    ):
-        if path and not nodes[index].scope and before != path != after:
-            paths[index] = path[: max(_shared(path, before), _shared(path, after))]
-    return paths
 
 
 def _functions(frames: Sequence[Frame]) -> Path:

@@ -23,11 +23,11 @@ def shrink(diagnosis: Diagnosis, view: View) -> tuple[Diagnosis, list[int]]:
     inputs: dict[int, dict[int, list[Link]]] = defaultdict(lambda: defaultdict(list))
     outputs: dict[int, dict[Spec, int]] = defaultdict(dict)  # of groups, with their new ports
     for index, head in moved.items():
-        for link in diagnosis.nodes[index].inputs:
+        for link in view.tree.nodes[index].inputs:
             tail = moved.get(link.node, head)
             if tail == head or len(inputs[head][tail]) >= _MAX_INPUTS:
                 continue
-            port, specs = link.port, diagnosis.nodes[link.node].outputs
+            port, specs = link.port, view.tree.nodes[link.node].outputs
             if boxes[tail].shape == "group" and port < len(specs):
                 port = outputs[tail].setdefault(specs[port], len(outputs[tail]))
             inputs[head][tail].append(link._replace(node=tail, port=port))
@@ -38,7 +38,7 @@ def shrink(diagnosis: Diagnosis, view: View) -> tuple[Diagnosis, list[int]]:
             title = view.tree.title(box.item)
             node = Node(title, box.note, box.state, outputs=tuple(outputs[index]))
         else:
-            node = diagnosis.nodes[box.item]
+            node = view.tree.nodes[box.item]
         links = tuple(link for links in inputs[index].values() for link in links)
         nodes.append(node._replace(inputs=links))
 

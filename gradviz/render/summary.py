@@ -88,7 +88,7 @@ def _shorten(code: str, length: int) -> str:
 
 
 def _card(diagnosis: Diagnosis, finding: Finding) -> Card:
-    rows = [Row("See also", label, quote(frame)) for label, frame in finding.related]
+    rows = [Row(label, "", quote(frame)) for label, frame in finding.related]
     if finding.affects:
         is_cut = finding.severity == "error" and not finding.hidden and finding.way
         rows.append(Row("Cuts off" if is_cut else "Affects", names(diagnosis, finding.affects)))

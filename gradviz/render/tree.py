@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gradviz.diagnosis import Diagnosis, State, Status
+from gradviz.diagnosis import Node, SourceResult, State, Status
 from gradviz.render.theme import clip, count
 
 Edges = set[tuple[int, int]]
@@ -41,9 +41,11 @@ class Group:
 
 
 class Tree:
-    def __init__(self, diagnosis: Diagnosis, pinned: Iterable[int]) -> None:
-        self.nodes = diagnosis.nodes
-        self.sources = {source.node: source for source in diagnosis.sources}
+    def __init__(
+        self, nodes: tuple[Node, ...], sources: Sequence[SourceResult], pinned: Iterable[int]
+    ) -> None:
+        self.nodes = nodes
+        self.sources = {source.node: source for source in sources}
         self.root = len(self.nodes)
         self.groups: dict[int, Group] = {}
         self.pinned = frozenset(pinned)  # nodes that are drawn whatever is folded
@@ -51,7 +53,7 @@ class Tree:
         self._contents: dict[int, Contents] = {}
         self._op_contents: dict[tuple[str, State], Contents] = {}
         self._source_noun = (
-            "variable" if all(source.is_variable for source in diagnosis.sources) else "source"
+            "variable" if all(source.is_variable for source in sources) else "source"
         )
 
     def add(self, group: Group) -> int:
@@ -76,6 +78,8 @@ class Tree:
         states, cut = _ONLY[node.state], int(node.state == "cut")
         if source := self.sources.get(item):
             failing = int(source.status is not Status.FLOWS)
+            if failing and node.state == "live":  # it has a way, but nothing of use arrives
+                states = _ONLY["dead"]
             return Contents(states, 0, 1, failing, cut, _SOURCE, source.name, source.name, 1)
         key = (node.op_type, node.state)
         if key not in self._op_contents:

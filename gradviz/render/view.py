@@ -78,7 +78,7 @@ def first_view(diagnosis: Diagnosis) -> View:
             outlines.append(Outline(item, tree.title(item), frame))
             frame = item
         stack += [(child, owner, frame) for child in reversed(group.children)]
-    return View(tree, opened, owners, boxes, _arrows(diagnosis.nodes, owners), outlines)
+    return View(tree, opened, owners, boxes, _arrows(tree.nodes, owners), outlines)
 
 
 def _choose_open(tree: Tree) -> list[int]:
@@ -88,7 +88,7 @@ def _choose_open(tree: Tree) -> list[int]:
 
     def is_mixed(item: int) -> bool:
         contents = tree.contents(item)
-        return len(contents.states) > 1 or 0 < contents.failing < contents.sources
+        return 0 < contents.failing < contents.sources
 
     def urgency(item: int) -> tuple[bool, bool, bool, int]:
         group = tree.groups[item]
@@ -105,7 +105,8 @@ def _choose_open(tree: Tree) -> list[int]:
         elif boxes < 4 or (is_mixed(item) and not tree.contents(item).cuts):
             fits = after <= _STRETCH[0] and _rows(tree, [*opened, item]) <= _STRETCH[1]
         else:
-            is_layer = group.name and not any(tree.groups[child].name for child in inner)
+            is_model = sum(tree.contents(child).sources > 0 for child in inner) > 1
+            is_layer = group.name and not is_model
             is_long = not group.name and tree.contents(item).named > _GLANCE[0]
             fits = (
                 not (is_layer or is_long)  # its name says more than its ops or its pieces
@@ -140,7 +141,7 @@ def _box(diagnosis: Diagnosis, tree: Tree, item: int, frame: int | None) -> Box:
     sign = "✗ " if state == "cut" else ""
     if item > tree.root:
         return Box(item, "group", "", state, sign + tree.title(item), tree.note(item), frame)
-    node = diagnosis.nodes[item]
+    node = tree.nodes[item]
     shape: Literal["op", "source", "loss"] = "op"
     title, note = node.op_type, ""
     if source := tree.sources.get(item):

@@ -57,14 +57,23 @@ def test_code_without_scopes_folds_by_the_users_functions():
     assert titles(b.finish()) == ["✓ w", "encode()", "decode()", "encode()", "loss"]
 
 
-def test_a_variable_and_its_read_fold_into_the_layer_that_uses_them():
+def test_a_variable_folds_into_the_layer_that_uses_it_and_its_read_is_bypassed():
     b = samples.Builder()
     reads = [b.op("Identity", "live", b.variable(f"w{i}", "live")) for i in range(6)]
     x = b.data()
     for index, read in enumerate(reads):
         x = b.op("MatMul", "live", x, read, scope=(f"layer{index}",))
     b.op("Mean", "live", x, role="loss")
-    assert [box.note for box in first_view(b.finish()).boxes[:6]] == ["1 variable · 2 ops"] * 6
+    assert [box.note for box in first_view(b.finish()).boxes[:6]] == ["1 variable · 1 op"] * 6
+
+
+def test_scopes_that_hold_only_each_other_are_one_frame():
+    b = samples.Builder()
+    x = b.op("Tanh", "dead", b.variable("w", "dead"))
+    cut = b.op("Round", "cut", x, scope=("step", "step", "while"))
+    b.op("Mean", "stranded", cut, role="loss")
+    outlines = first_view(b.finish(b.finding(cut))).outlines
+    assert [outline.title for outline in outlines] == ["step/while"]
 
 
 def test_no_nodes():
@@ -102,7 +111,8 @@ def test_any_graph_shows_each_node_once_and_each_cut_in_red(diagnosis):
     states = {box.item: box.state for box in view.boxes}
     assert len(states) == len(view.boxes) <= MAX_BOXES
     children = [child for group in view.tree.groups.values() for child in group.children]
-    assert sorted(children) == [i for i in range(len(children) + 1) if i != view.tree.root]
+    assert len(children) == len(set(children))
+    assert sorted(view.owners) == list(range(len(diagnosis.nodes)))
     cuts = [index for index, node in enumerate(diagnosis.nodes) if node.state == "cut"]
     assert all(states[view.owners[cut]] == "cut" for cut in cuts)
     if len(cuts) <= MAX_PINNED_CUTS:

@@ -14,16 +14,12 @@ def draw_graph(sheet: Sheet, view: View, geometry: Geometry) -> None:
     scale = min(1.0, (sheet.width - 2 * MARGIN) / max(geometry.width, 1))
     left = (sheet.width - geometry.width * scale) / 2
     sheet.open("g", transform=f"translate({left:.1f} {sheet.y:.1f}) scale({scale:.3f})")
-    for outline in view.outlines:
-        if rect := geometry.rects.get(outline.item):
-            x, y, width, height = rect
-            sheet.shape(
-                "rect", x=x, y=y, width=width, height=height, rx=8, fill="none", stroke="rule"
-            )
-            sheet.text(x + 9, y + 15, outline.title, NOTE_SIZE, fill="muted", font_weight="bold")
     for arrow in view.arrows:
         if route := geometry.routes.get(f"{arrow.tail}>{arrow.head}"):
             _draw_arrow(sheet, arrow, route)
+    for outline in view.outlines:
+        if rect := geometry.rects.get(outline.item):
+            _draw_outline(sheet, outline.title, rect)
     for box in view.boxes:
         _draw_box(sheet, box, geometry.rects[box.item])
     sheet.close("g")
@@ -34,6 +30,14 @@ def draw_graph(sheet: Sheet, view: View, geometry: Geometry) -> None:
 def _stroke(state: str) -> dict[str, str | float]:
     style = theme.STATES[state]
     return {"stroke": state, "stroke_width": style["width"], "stroke_dasharray": style["dash"]}
+
+
+def _draw_outline(sheet: Sheet, title: str, rect: Rect) -> None:
+    x, y, width, height = rect
+    sheet.shape("rect", x=x, y=y, width=width, height=height, rx=8, fill="none", stroke="rule")
+    width = theme.text_width(title, NOTE_SIZE, bold=True)  # arrows pass behind the title
+    sheet.shape("rect", x=x + 8, y=y + 5, width=width, height=13, fill="paper", opacity=0.9)
+    sheet.text(x + 9, y + 15, title, NOTE_SIZE, fill="muted", font_weight="bold")
 
 
 def _draw_arrow(sheet: Sheet, arrow: Arrow, route: Route) -> None:

@@ -135,6 +135,11 @@ export function nameOf(op: Op): string {
   return op.source?.name ?? op.type;
 }
 
+/** Constants and variables' reads are not drawn, so a neighbour shows where they are. */
+export function standIn(op: Op): Op | undefined {
+  return op.parent ? op : (op.users[0]?.head ?? op.inputs[0]?.tail);
+}
+
 /** Innermost first. */
 export function ancestors(item: Item): Group[] {
   const groups = [];

@@ -8,6 +8,7 @@ import {
   isGroup,
   type Op,
   type Report,
+  standIn,
 } from './report';
 import { buildView, type View } from './view';
 import { type Repair, repair, type Ways, waysFrom } from './ways';
@@ -43,19 +44,15 @@ export class Store {
   select(op?: Op): void {
     this.selected = op;
     this.ways = op?.source && waysFrom(op);
-    // A constant is not drawn, so the op that uses it stands in.
-    const shown = op?.parent ? op : op?.users[0]?.head;
+    const shown = op && standIn(op);
     if (shown && this.view.owners.get(shown)?.item !== shown) this.expose(ancestors(shown));
     this.announce();
   }
 
   unfold(group: Group): void {
-    // Go straight through wrappers that hold nothing but one other group.
-    let inner = group;
-    for (let [only] = inner.children; only && isGroup(only); [only] = inner.children) {
-      if (inner.children.length > 1) break;
-      inner = only;
-    }
+    // Go straight through a wrapper that holds nothing but one other group.
+    const [only, second] = group.children;
+    const inner = only && !second && isGroup(only) ? only : group;
     this.expose([inner, ...ancestors(inner)]);
     this.selected = group;
     this.announce();

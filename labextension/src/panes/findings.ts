@@ -1,6 +1,6 @@
 /** The verdict and the findings: one is open at a time, and its neighbours are a line each. */
 
-import { button, h, refill } from '../dom';
+import { button, type Child, h, refill } from '../dom';
 import type { Finding } from '../model/report';
 import type { Store } from '../model/store';
 import { quote } from './quote';
@@ -57,16 +57,27 @@ function line(store: Store, finding: Finding): HTMLElement {
   });
 }
 
+/** Sets what stands between backticks as code. */
+function prose(words: string): Child[] {
+  return words.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h('code', {}, part) : part));
+}
+
 function card(store: Store, finding: Finding): HTMLElement {
   const rows = finding.rows.flatMap((row) => [
     h('dt', {}, row.label),
-    h('dd', {}, row.words, row.quote && quote(row.quote), row.code && h('pre', {}, row.code)),
+    h(
+      'dd',
+      {},
+      ...prose(row.words),
+      row.quote && quote(row.quote),
+      row.code && h('pre', {}, row.code),
+    ),
   ]);
   const isSupposed = Boolean(store.repair);
   return h(
     'div',
     { class: 'gv-card', 'data-severity': finding.severity },
-    h('div', { class: 'gv-message' }, PREFIXES[finding.severity] + finding.message),
+    h('div', { class: 'gv-message' }, ...prose(PREFIXES[finding.severity] + finding.message)),
     finding.quote && quote(finding.quote),
     h('dl', {}, ...rows),
     finding.what_if &&

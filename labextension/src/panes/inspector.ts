@@ -53,7 +53,13 @@ function hints(): Child[] {
 }
 
 function heading(title: string, item: Item, words = theme.states[item.state].legend): HTMLElement {
-  return h('header', {}, h('strong', {}, title), h('span', { 'data-flow': item.state }, words));
+  const isFailing = !isGroup(item) && item.source && item.source.status !== 'flows';
+  return h(
+    'header',
+    {},
+    h('strong', {}, title),
+    h('span', { 'data-flow': isFailing ? 'cut' : item.state }, words),
+  );
 }
 
 function section(title: string, parts: Child[]): Child {

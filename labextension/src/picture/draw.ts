@@ -16,8 +16,8 @@ export function draw(store: Store, view: View, geometry: Geometry, coloring?: Co
       return place ? paint(part, place, store, coloring) : [];
     });
   return [
-    ...placed(view.outlines, ({ group }) => rects[group.item], drawOutline),
     ...placed(view.arrows, ({ key }) => routes[key], drawArrow),
+    ...placed(view.outlines, ({ group }) => rects[group.item], drawOutline),
     ...placed(view.boxes, ({ item }) => rects[item.item], drawBox),
   ];
 }

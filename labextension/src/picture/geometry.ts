@@ -29,13 +29,16 @@ function space(width: number, height: number): string {
 
 export function toDot(report: Report, view: View): string {
   const lines = Object.entries(theme.layout).map(([name, value]) => `${name}=${value}`);
-  lines.push('node [shape=box fixedsize=true label=""]', 'edge [arrowsize=0.6]');
+  lines.push('node [shape=box fixedsize=true label=""]', 'edge [arrowsize=0.6 weight=200]');
   const write = (frame?: Group) => {
     for (const box of view.boxes.filter((box) => box.frame === frame)) {
       const { shape, state, title, note } = labelOf(box, report);
       const padding = shape === 'group' ? 44 : state === 'cut' ? 30 : 24;
       const width = Math.max(textWidth(title, 13, true), textWidth(note, 11), 24) + padding;
       lines.push(`${box.item.item} [width=${width / 72} height=${(note ? 40 : 26) / 72}]`);
+      if (shape === 'loss' && !frame && !view.arrows.some(({ tail }) => tail === box)) {
+        lines.push(`{ rank=sink ${box.item.item} }`);
+      }
     }
     for (const { group } of view.outlines.filter((outline) => outline.frame === frame)) {
       const label = space(textWidth(group.title, 11, true) + 24, 8);
@@ -66,7 +69,7 @@ export function readLayout({ bb, objects = [], edges = [] }: LaidOut): Geometry 
       const [x, y] = point(shape.pos);
       const [wide, tall] = [Number(shape.width) * 72, Number(shape.height) * 72];
       geometry.rects[item] = [x - wide / 2, y - tall / 2, wide, tall];
-    } else if (shape.bb) {
+    } else if (shape.bb && shape.name.startsWith('cluster')) {
       const [left = 0, bottom = 0, right = 0, top = 0] = numbers(shape.bb);
       geometry.rects[item] = [left, height - top, right - left, top - bottom];
     }

@@ -20,7 +20,11 @@ export function stateOf(parts: (Op | Link)[], repair?: Repair): State {
 
 export function labelOf({ item, ops }: Box, report: Report, repair?: Repair): Label {
   const isRepaired = ops.some((op) => repair?.states.has(op));
-  const state = isRepaired ? stateOf(ops, repair) : item.state;
+  let state = isRepaired ? stateOf(ops, repair) : item.state;
+  const source = isGroup(item) ? undefined : item.source;
+  if (source && source.status !== 'flows' && state === 'live') {
+    state = repair?.restored.has(source) ? 'live' : 'dead'; // nothing of use arrives by its way
+  }
   let sign = state === 'cut' ? '✗ ' : item.state === 'cut' ? '✓ ' : '';
   if (isGroup(item)) return { shape: 'group', state, title: sign + item.title, note: item.note };
 

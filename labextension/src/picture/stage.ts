@@ -1,7 +1,7 @@
 /** The picture on the page: keeps it laid out, drawn and framed as the store changes. */
 
 import { button, h, refill, replace, s } from '../dom';
-import { type Geometry, type Item, isGroup, type Rect } from '../model/report';
+import { type Geometry, type Item, isGroup, type Rect, standIn } from '../model/report';
 import type { ColorBy, Store } from '../model/store';
 import type { View } from '../model/view';
 import { reason } from '../words';
@@ -120,9 +120,8 @@ export class Stage {
   private focusRect(): Rect | undefined {
     const { selected, report } = this.store;
     const item = selected ?? report.ops.findLast((op) => op.role === 'loss');
-    const standIn = item && (isGroup(item) ? item.children[0] : item.users[0]?.head);
-    const rects = this.shown?.geometry.rects ?? {};
-    return (item && rects[item.item]) ?? (standIn && rects[standIn.item]);
+    const drawn = item && (isGroup(item) ? item : standIn(item));
+    return drawn && this.shown?.geometry.rects[drawn.item];
   }
 
   private press(event: KeyboardEvent): void {

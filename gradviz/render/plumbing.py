@@ -1,0 +1,40 @@
+"""Leads links past the ops that only hand a value on, which nobody wrote and nobody looks for."""
+
+from __future__ import annotations
+
+from gradviz.diagnosis import Diagnosis, Link, Node
+
+_PLUMBING = ("Identity", "ReadVariableOp")
+
+
+def bypass(diagnosis: Diagnosis) -> tuple[tuple[Node, ...], set[int]]:
+    """The same nodes in the same order, and those of them that no link leads to any more."""
+    nodes = diagnosis.nodes
+    needed = {source.node for source in diagnosis.sources}
+    for finding in diagnosis.findings:
+        needed.update(finding.nodes, (cut.node for cut in finding.later))
+    origin: dict[int, Link] = {}
+    for index, node in enumerate(nodes):
+        is_plumbing = node.role == "boundary" or node.op_type in _PLUMBING
+        if is_plumbing and index not in needed and _hands_on(nodes, index):
+            origin[index] = origin.get(node.inputs[0].node, node.inputs[0])
+
+    def redirect(link: Link) -> Link:
+        start = origin.get(link.node)
+        return link if start is None else link._replace(node=start.node, port=start.port)
+
+    users = {i for i, node in enumerate(nodes) for link in node.inputs if link.node in origin}
+    redirected = list(nodes)
+    for index in users:
+        redirected[index] = nodes[index]._replace(inputs=tuple(map(redirect, nodes[index].inputs)))
+    return tuple(redirected), set(origin)
+
+
+def _hands_on(nodes: tuple[Node, ...], index: int) -> bool:
+    node = nodes[index]
+    if len(node.inputs) != 1 or len(node.outputs) != 1 or node.inputs[0].node >= index:
+        return False
+    (link,) = node.inputs
+    before = nodes[link.node].outputs[link.port : link.port + 1]
+    is_plain = node.state != "cut" and node.role != "loss" and link.carrier == "data"
+    return is_plain and not link.why and [spec.dtype for spec in before] == [node.outputs[0].dtype]
