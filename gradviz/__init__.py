@@ -1,3 +1,28 @@
-"""Find the op that cuts a TensorFlow gradient."""
+"""Find the op that cuts a TensorFlow gradient.
 
-__version__ = "0.1.0"
+In a notebook: `%load_ext gradviz`, then `%gradcheck loss`. Importing this does not import
+TensorFlow.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gradviz.api import check, record
+from gradviz.errors import CheckError, GradientError
+from gradviz.report import Report
+from gradviz.version import __version__
+
+__all__ = ["CheckError", "GradientError", "Report", "__version__", "check", "record"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from gradviz import magic
+
+    magic.load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from gradviz import magic
+
+    magic.unload(shell)

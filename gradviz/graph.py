@@ -27,6 +27,7 @@ class Site(NamedTuple):
     frames: tuple[Frame, ...] = ()  # innermost first
     call: str = ""  # the library call on the innermost line: "reduce_mean", "Bernoulli.sample"
     inside: str = ""  # the built-in layer, loss or metric that the op lies in
+    made: Frame | None = None  # the line that probably made it, if `frames` only run a whole model
 
 
 class Spec(NamedTuple):
@@ -143,6 +144,7 @@ class Source:
     tensor: Tensor
     name: str
     observed: Literal["none", "value", "raised"] | None = None  # what TensorFlow returned for it
+    maybe_lost: bool = False  # its way to the loss may lie in history that was not recorded
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,7 @@ class Request:
     engine: Literal["tape", "graph"] = "tape"
     tape: Tape | None = None  # None: judge as if a tape had watched everything
     asked: bool = True  # False where gradviz chose the sources
+    complete: bool = True  # False where the sources are a sample, as with `--wrt`
     fills_zeros: bool = False  # None comes back as zeros
     site: Site = Site()
 
@@ -191,6 +194,7 @@ class Graph:
     variables: tuple[Variable, ...] = ()
     loss_calls: tuple[LossCall, ...] = ()
     stale: tuple[StaleTrace, ...] = ()
+    differentiated: tuple[Tensor, ...] = ()  # tensors whose derivatives are part of the loss
     mode: Literal["eager", "traced", "graph"] = "eager"
     unseen: tuple[str, ...] = ()  # what was not recorded, and what to do about it
 

@@ -1,0 +1,1 @@
+"""Observes TensorFlow. Importing this package, or `switch`, does not import TensorFlow."""

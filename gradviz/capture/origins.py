@@ -1,0 +1,46 @@
+"""Tells the user's own code from libraries, by file name."""
+
+from __future__ import annotations
+
+import os
+import sysconfig
+from functools import cache
+from typing import Literal
+
+Origin = Literal[
+    "user",
+    "generated",  # AutoGraph's rewrite of some function
+    "library",
+    "plumbing",  # never worth naming: the standard library, gradviz, TensorFlow's wrappers
+    "shell",  # IPython; whatever lies beyond it did not come from a cell
+]
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)).replace("\\", "/") + "/"
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib").replace("\\", "/") + "/"
+_WRAPPERS = (
+    "/tensorflow/python/util/",
+    "/tensorflow/python/framework/",
+    "/tensorflow/python/eager/",
+    "/tensorflow/python/autograph/",
+    "/tensorflow/python/profiler/",
+    "/weak_tensor_ops.py",
+    "/traceback_utils.py",
+    "/decorator.py",
+    "/decorator/",
+)
+
+
+@cache
+def origin(filename: str) -> Origin:
+    path = filename.replace("\\", "/")
+    if "__autograph_generated_file" in path:
+        return "generated"
+    if path.endswith("/IPython/core/interactiveshell.py"):
+        return "shell"
+    if any(part in path for part in _WRAPPERS):
+        return "plumbing"
+    if path.startswith((_PACKAGE, "<frozen", "<decorator")):
+        return "plumbing"
+    if "/site-packages/" in path or "/dist-packages/" in path:
+        return "library"
+    return "plumbing" if path.startswith(_STANDARD_LIBRARY) else "user"

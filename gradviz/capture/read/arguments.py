@@ -1,0 +1,173 @@
+"""Makes sense of what the user gave as the target and the sources, or says why it cannot."""
+
+from __future__ import annotations
+
+import difflib
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework import ops
+
+from gradviz.capture.read.recover import cells_with_tapes
+from gradviz.capture.record.nodes import split
+from gradviz.capture.record.notes import notes_of
+from gradviz.capture.record.requests import flat_tensors, reference
+from gradviz.errors import CheckError
+
+_A_TARGET = (
+    "Give the loss tensor, its name in a graph, a function that returns it, or a compiled model."
+)
+_SOURCES = "Give variables or tensors, a list or dict of them, or a model: --wrt model"
+
+
+def rerun_advice() -> str:
+    cells = cells_with_tapes()
+    cell = f"cell In [{cells[0]}]" if cells else "the code that computes it"
+    return f"Run {cell} again, now that gradviz is loaded, and then check."
+
+
+def target_tensors(target: Any, namespace: dict[str, Any]) -> list[Any]:
+    tensors = []
+    for value in _leaves(target):
+        value = _by_name(value, namespace) if isinstance(value, str) else value
+        _refuse_symbolic_keras(value, "the loss")
+        found = (
+            list(value.outputs[:1]) if isinstance(value, tf.Operation) else flat_tensors([value])
+        )
+        if not found:
+            raise CheckError(_not_a_target(value))
+        tensors += found
+    if not tensors:
+        raise CheckError(f"the target is an empty {type(target).__name__}. {_A_TARGET}")
+    return tensors
+
+
+def require_history(targets: tuple[Any, ...], recording: bool) -> None:
+    nodes = [split(t)[0] for t in targets if not isinstance(t, ops.SymbolicTensor)]
+    if len(nodes) < len(targets):
+        return
+    if all(node.type == "Const" and not node.stack for node in nodes) and not recording:
+        raise CheckError(
+            "nothing was recording when this tensor was computed. Compute it inside "
+            "`with gradviz.record():`, or after `%load_ext gradviz`."
+        )
+    if all(node.type == "Tensor" for node in nodes):
+        raise CheckError(
+            f"this tensor was computed before gradviz was loaded, so its ops were not seen. "
+            f"{rerun_advice()}"
+        )
+
+
+def source_references(wrt: Any, namespace: dict[str, Any]) -> tuple[Any, ...]:
+    tensors = []
+    for value in _leaves(wrt):
+        value = _by_name(value, namespace) if isinstance(value, str) else value
+        _refuse_symbolic_keras(value, "a source")
+        if isinstance(value, tf.Operation):
+            value = list(value.outputs)
+        elif hasattr(type(value), "trainable_variables"):
+            value = _weights_of(value)
+        found = flat_tensors([value])
+        if not found:
+            raise CheckError(_not_a_source(value))
+        tensors += found
+    if not tensors:
+        raise CheckError(f"the sources are an empty {type(wrt).__name__}. {_SOURCES}")
+    return tuple(map(reference, tensors))
+
+
+def last_request_in_graph(targets: list[Any]) -> Any:
+    requests = notes_of(targets[0].graph).requests
+    wanted = [id(target) for target in targets]
+    return next((r for r in reversed(requests) if list(map(id, r.targets)) == wanted), None)
+
+
+def request_behind(train_op: Any) -> Any:
+    """The request that `minimize` made for the op that it returned."""
+    requests = notes_of(train_op.graph).requests
+    return next((r for r in reversed(requests) if r.version < train_op._id), None)
+
+
+def _leaves(value: Any) -> list[Any]:
+    if type(value).__name__ in ("dict_values", "generator", "map", "filter", "set"):
+        value = list(value)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple) and not isinstance(value, tf.__internal__.CompositeTensor):
+        return [leaf for part in value for leaf in _leaves(part)]
+    return [value]
+
+
+def _weights_of(model: Any) -> list[Any]:
+    try:
+        weights = list(model.trainable_variables)
+    except ValueError:
+        weights = []
+    if not weights:
+        raise CheckError(
+            f"the sources are empty: this {type(model).__name__} has no trainable variables. "
+            "It is frozen, or has not been built by a first call."
+        )
+    return weights
+
+
+def _refuse_symbolic_keras(value: Any, role: str) -> None:
+    if "KerasTensor" in type(value).__name__:
+        raise CheckError(
+            f"{role} is a symbolic KerasTensor, which only describes a model and has no gradient. "
+            "Call the model on real data and check that, or compile it: %gradcheck model"
+        )
+
+
+def _not_a_target(value: Any) -> str:
+    kind = type(value).__name__
+    if isinstance(value, np.ndarray | np.generic | float | int):
+        library = "a NumPy" if isinstance(value, np.ndarray | np.generic) else "a Python"
+        return (
+            f"the loss is {library} {kind}, not a tensor: it has left TensorFlow, and no gradient "
+            "can follow it. Check the tensor that it came from, before .numpy(), float() or "
+            "Session.run, and compute the loss with tf ops only."
+        )
+    if isinstance(value, tf.Operation):
+        return f"the op {value.name} has no output. {_A_TARGET}"
+    return f"the target is of type {kind}, which is not a tensor. {_A_TARGET}"
+
+
+def _not_a_source(value: Any) -> str:
+    kind = type(value).__name__
+    if isinstance(value, tf.GradientTape):
+        return f"a {kind} is not a source. For what it watched: --wrt tape.watched_variables()"
+    if isinstance(value, np.ndarray):
+        return f"a NumPy {kind} cannot have a gradient. Make it a tf.Variable, and use that."
+    return f"a source is of type {kind}, which has no gradient. {_SOURCES}"
+
+
+def _graphs(namespace: dict[str, Any]) -> list[Any]:
+    graphs = [ops.get_default_graph()]
+    for value in reversed(list(namespace.values())):
+        if issubclass(type(value), tf.Graph):
+            graphs.append(value)
+        elif issubclass(type(value), (tf.compat.v1.Session, ops.SymbolicTensor, tf.Operation)):
+            graphs.append(value.graph)
+    return list(dict.fromkeys(graphs))
+
+
+def _by_name(name: str, namespace: dict[str, Any]) -> Any:
+    graphs = _graphs(namespace)
+    for graph in graphs:
+        try:
+            return graph.as_graph_element(name)
+        except (KeyError, ValueError):
+            continue
+    known = [op.name for graph in graphs for op in graph.get_operations()]
+    stem = name.partition(":")[0]
+    nearest = [other for other in known if other.rpartition("/")[2] == stem][:3]
+    nearest = nearest or difflib.get_close_matches(stem, known, 3)
+    if nearest:
+        advice = f"Did you mean {' or '.join(map(repr, nearest))}?"
+    elif stem in namespace:
+        advice = f"For the Python variable {stem}, leave out the quotes."
+    else:
+        advice = "Names work for TF1 graphs; in eager code, give the tensor itself."
+    raise CheckError(f"no graph has a tensor or op named {name!r}. {advice}")

@@ -1,0 +1,310 @@
+"""Reads everything that one question touches, and puts the Graph together."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tensorflow.python.framework import ops
+
+from gradviz.capture.read import dead_ends, graphs, naming, staleness
+from gradviz.capture.read.builder import Builder, Lookup, scope_parts
+from gradviz.capture.read.eager import EagerReader
+from gradviz.capture.read.owners import Owners
+from gradviz.capture.record.nodes import KEY, Node, Resource, TapeRecord, ref_of, split
+from gradviz.capture.record.notes import Asked, notes_of
+from gradviz.capture.record.requests import flat_tensors
+from gradviz.capture.record.steps import last_step
+from gradviz.graph import Graph, Request, Site, Source, Tape, Tensor, Variable
+
+
+@dataclass(frozen=True)
+class Question:
+    """Eager tensors stand as their `Ref`, graph tensors as themselves."""
+
+    targets: tuple[Any, ...]
+    name: str | None = None
+    sources: tuple[Any, ...] | None = None  # None: those of the request, or else the trainable
+    asked: Asked | None = None  # the request that TensorFlow was given for these targets
+    unseen: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reading:
+    graph: Graph
+    lookup: Lookup
+    # The live node or graph op behind each op, for measuring. A report must not keep these.
+    raw: list[Any] = field(default_factory=list)
+    asked: Asked | None = None
+
+
+def is_symbolic(value: Any) -> bool:
+    return isinstance(value, ops.SymbolicTensor)
+
+
+def assemble(question: Question, namespace: dict[str, Any], owners: Owners) -> Reading:
+    return _Assembly(question, namespace, owners).reading()
+
+
+class _Assembly:
+    def __init__(self, question: Question, namespace: dict[str, Any], owners: Owners) -> None:
+        self.question = question
+        self.asked = question.asked
+        self.owners = owners
+        self.builder = Builder(namespace, self.asked.failure if self.asked else None)
+        self.builder.unseen.update(dict.fromkeys(question.unseen))
+        self.eager = EagerReader(self.builder)
+        self.tf_graph = next((t.graph for t in question.targets if is_symbolic(t)), None)
+        self.is_v1 = self.tf_graph is not None and not self.tf_graph.building_function
+
+    def reading(self) -> Reading:
+        builder, question = self.builder, self.question
+        targets = self._read(question.targets)
+        if self.asked is None and (inner := self._request_within(targets)):
+            self.asked, self.tf_graph = inner, inner.graph
+            targets = self._read(inner.targets)
+        asked = self.asked
+        feeding = self._ancestors(targets)
+
+        given = asked.sources if question.sources is None and asked else question.sources
+        chosen = self._collected() if given is None and self.is_v1 else given
+        changes = staleness.changes(asked) if asked else []
+        if chosen is None:
+            sources = [Tensor(v.op) for v in self._variables() if v.trainable and v.op in feeding]
+        else:
+            sources = self._read((*chosen, *staleness.newcomers(changes)))
+        unreached = [source for source in sources if source.op not in feeding]
+        used = self._read_dead_ends(unreached, feeding) if unreached else set()
+        differentiated = self._read(self._differentiated(feeding))
+
+        variables = self._variables()
+        site = builder.sites.of_stack(asked.stack) if asked else Site()
+        written_loss, written_sources = naming.request_arguments(site)
+        names = self._names(sources, written_sources if question.sources is None else [])
+        observed = self._observed()
+        lost = [builder.raw[i] for i in feeding if self._may_hide_a_way(i)]
+        request = Request(
+            name=question.name or written_loss or "loss",
+            targets=tuple(targets),
+            sources=tuple(
+                Source(s, names[s], observed.get(s), s in unreached and self._behind(s, lost, used))
+                for s in sources
+            ),
+            engine=asked.engine if asked else "graph" if self.is_v1 else "tape",
+            tape=self._tape(targets),
+            asked=given is not None,
+            complete=question.sources is None,
+            fills_zeros=bool(asked and asked.fills_zeros),
+            site=site,
+        )
+        graph = Graph(
+            ops=tuple(builder.ops),
+            request=request,
+            regions=tuple(builder.regions),
+            variables=tuple(variables),
+            loss_calls=tuple(builder.loss_calls.values()),
+            stale=staleness.describe(changes, builder.lookup, site),
+            differentiated=tuple(differentiated),
+            mode=self._mode(),
+            unseen=tuple(builder.unseen),
+        )
+        return Reading(graph, builder.lookup, builder.raw, asked)
+
+    def _mode(self) -> Literal["eager", "traced", "graph"]:
+        return "graph" if self.is_v1 else "eager" if self.tf_graph is None else "traced"
+
+    def _read(self, values: tuple[Any, ...]) -> list[Tensor]:
+        find = self.builder.lookup.find
+        self.eager.read([value for value in values if not is_symbolic(value)])
+        symbolic = [value for value in values if is_symbolic(value) and find(value) is None]
+        for graph in dict.fromkeys(tensor.graph for tensor in symbolic):
+            self._read_ops(graph, [tensor.op for tensor in symbolic if tensor.graph is graph])
+        return list(dict.fromkeys(t for value in values if (t := find(value)) is not None))
+
+    def _read_ops(self, graph: Any, roots: list[Any]) -> None:
+        def read_captured(tensors: list[Any]) -> None:
+            self.eager.read([ref_of(tensor) for tensor in tensors])
+
+        graphs.read_outermost(self.builder, graph, roots, read_captured)
+
+    def _request_within(self, targets: list[Tensor]) -> Asked | None:
+        """The request inside a traced step that returned this loss."""
+        same, tensor = [], targets[0]
+        while len(targets) == 1:
+            same.append(tensor)
+            op = self.builder.ops[tensor.op]
+            if op.type not in ("Identity", "Result") or not op.inputs:
+                break
+            tensor = Tensor(*op.inputs[0][:2])
+        inner = reversed(self.builder.inner_requests)
+        return next((r for r in inner if self.builder.lookup.find(r.targets[0]) in same), None)
+
+    def _ancestors(self, targets: list[Tensor]) -> set[int]:
+        found = {target.op for target in targets}
+        pending = list(found)
+        while pending:
+            for edge in self.builder.ops[pending.pop()].inputs:
+                if edge.op not in found and edge.effect != "measures":
+                    found.add(edge.op)
+                    pending.append(edge.op)
+        return found
+
+    def _differentiated(self, feeding: set[int]) -> tuple[Any, ...]:
+        """The targets of earlier requests whose backward passes feed this loss."""
+        graph = self.tf_graph
+        requests = last_step.requests() if graph is None else self._requests()
+        earlier = [other for other in requests if other is not self.asked]
+        raws = [self.builder.raw[index] for index in feeding] if earlier else []
+        if graph is None:
+            times = sorted(raw.seq for raw in raws if isinstance(raw, Node))
+        else:
+            times = sorted(raw._id for raw in raws if getattr(raw, "graph", None) is graph)
+        targets: list[Any] = []
+        for other in earlier:
+            if other.graph is graph:
+                start = other.seq if graph is None else other.version
+                if bisect_right(times, start) < bisect_right(times, other.end):
+                    targets += other.targets
+        return tuple(targets)
+
+    def _requests(self) -> list[Any]:
+        return notes_of(self.tf_graph).requests
+
+    def _collected(self) -> tuple[Any, ...]:
+        assert self.tf_graph is not None
+        return tuple(flat_tensors(self.tf_graph.get_collection(ops.GraphKeys.TRAINABLE_VARIABLES)))
+
+    def _variables(self) -> list[Variable]:
+        builder = self.builder
+        collected, requested = set(), set()
+        if self.tf_graph is not None and self.is_v1:
+            collected = {tensor.op for tensor in self._collected()}
+            requested = {s.op for r in self._requests() for s in r.sources or () if is_symbolic(s)}
+        found = []
+        for index, op in enumerate(builder.ops):
+            raw = builder.raw[index] if op.role == "variable" else None
+            if isinstance(raw, Resource):
+                found.append(self._eager_variable(index, raw))
+            elif raw is not None:
+                found.append(Variable(index, raw in collected, raw in collected, raw in requested))
+        return found
+
+    def _eager_variable(self, index: int, resource: Resource) -> Variable:
+        variable = resource.variable() if resource.variable else None
+        if variable is None:
+            return Variable(index, resource.trainable, resource.trainable, resource.requested)
+        if path := self.owners.path(variable):
+            scope = scope_parts(path.rpartition("/")[0])
+            self.builder.ops[index] = self.builder.ops[index]._replace(name=path, scope=scope)
+        trainable = self.owners.is_trainable(variable)
+        holder = self.owners.untracked_by(variable) if trainable and not resource.requested else ""
+        return Variable(index, trainable, variable.trainable, resource.requested, holder)
+
+    def _read_dead_ends(self, unreached: list[Tensor], feeding: set[int]) -> set[int]:
+        """Returns those of the sources' ops from which anything at all was computed."""
+        builder, asked = self.builder, self.asked
+        raws = [builder.raw[source.op] for source in unreached]
+        nodes = [raw for raw in raws if isinstance(raw, Node)]
+        graph = self.tf_graph
+        if graph is None:
+            newest = max(split(target)[0].seq for target in self.question.targets)
+            since = self.eager.escapes.start_of_step(newest)
+            unused = dead_ends.eager_descendants(nodes, since, asked.seq if asked else newest)
+            self.eager.read(unused)
+            dead_ends.join_python_conditions(self.eager, unused, feeding)
+        elif graph in builder.outermost:
+            wanted = set(nodes)
+            captures = getattr(graph, "captures", ())
+            tensors = [inner for outer, inner in captures if getattr(outer, KEY, None) in wanted]
+            own = zip(raws, unreached, strict=True)
+            tensors += [op.outputs[t.port] for op, t in own if getattr(op, "graph", None) is graph]
+            until = asked.version if asked and asked.graph is graph else None
+            self._read_ops(graph, dead_ends.graph_descendants(tensors, until))
+        return {edge.op for op in builder.ops if op.role != "write" for edge in op.inputs}
+
+    def _may_hide_a_way(self, index: int) -> bool:
+        op = self.builder.ops[index]
+        return op.role == "lost" and any(spec.differentiable for spec in op.outputs)
+
+    def _behind(self, source: Tensor, lost: list[Any], used: set[int]) -> bool:
+        """Whether `source` may lie behind history that was dropped, or was never recorded."""
+        if any(getattr(raw, "type", "") != "Tensor" for raw in lost):
+            return True
+        is_old = not self.builder.ops[source.op].site.frames
+        return bool(lost) and is_old and source.op not in used
+
+    def _names(self, sources: list[Tensor], written: list[str]) -> dict[Tensor, str]:
+        builder = self.builder
+        in_python = naming.python_names(builder.namespace, builder.lookup)
+        names = {}
+        for position, source in enumerate(sources):
+            op = builder.ops[source.op]
+            as_written = written[position] if len(written) == len(sources) else None
+            if as_written and re.search(
+                r"(variables|_weights|_vars|params|list|sources)(\(.*)?$", as_written
+            ):
+                as_written = None  # a list that happens to hold one
+            if (op.role == "variable" or op.type == "Placeholder") and not naming.is_anonymous(
+                op.name
+            ):
+                names[source] = op.name
+            else:
+                known = as_written or in_python.get(source) or naming.assigned_name(op.site)
+                names[source] = known or op.name or f"{op.type} output"
+        return names
+
+    def _observed(self) -> dict[Tensor | None, Literal["none", "value", "raised"]]:
+        asked = self.asked
+        tensors = [self.builder.lookup.find(s) for s in (asked and asked.sources) or ()]
+        if asked and asked.failure:
+            return dict.fromkeys(tensors, "raised")
+        if asked is None or asked.missing is None or asked.fills_zeros:
+            return {}
+        return {
+            t: "none" if none else "value" for t, none in zip(tensors, asked.missing, strict=True)
+        }
+
+    def _tape(self, targets: list[Tensor]) -> Tape | None:
+        builder, asked = self.builder, self.asked
+        record = asked.tape if asked else self._nearest_tape(targets)
+        if record is None:
+            return None
+        graph = asked.graph if asked and asked.graph and _opened_in(record, asked.graph) else None
+        starts = sorted(builder.starts.get(graph, ()))
+        watched = []
+        for key, time in record.watched.items():
+            tensor = self._watched_tensor(key, graph)
+            after = bisect_right(starts, time, key=lambda start: start[0])
+            if tensor is not None:
+                watched.append(
+                    (tensor, starts[after][1] if after < len(starts) else len(builder.ops))
+                )
+        site = builder.sites.of_stack(record.stack)
+        return Tape(record.id, site, record.watches_variables, tuple(watched))
+
+    def _watched_tensor(self, key: tuple[int, int] | str, graph: Any) -> Tensor | None:
+        if isinstance(key, str):
+            try:
+                return self.builder.lookup.find(graph.get_tensor_by_name(key)) if graph else None
+            except KeyError:  # of another graph
+                return None
+        place = self.builder.lookup.eager.get(key[0])
+        return Tensor(place, key[1]) if isinstance(place, int) else (place or {}).get(key[1])
+
+    def _nearest_tape(self, targets: list[Tensor]) -> TapeRecord | None:
+        """With no request: the outermost tape around the newest op of this pass that had one."""
+        graph_ops = self.builder.ops
+        seen = {target.op for target in targets}
+        for index in range(max(seen), -1, -1):
+            op = graph_ops[index]
+            if index in seen and op.role != "gradient":
+                if known := [tape for tape in op.tapes if tape in self.eager.tapes]:
+                    return self.eager.tapes[min(known)]
+                seen.update(edge.op for edge in op.inputs if edge.carrier == "data")
+        return None
+
+
+def _opened_in(tape: TapeRecord, graph: Any) -> bool:
+    return any(span[0] is tape for span in notes_of(graph).spans)

@@ -1,0 +1,129 @@
+"""The user's source code: cells and files, their syntax trees, and positions in them."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import re
+import sys
+from collections.abc import Iterator
+from types import CodeType, SimpleNamespace
+from typing import Any
+
+import executing
+
+from gradviz.capture.origins import origin
+from gradviz.graph import Frame
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_OLD_CELL_NAME = re.compile(r"<ipython-input-(\d+)-")
+
+
+def source_of(filename: str) -> Any:
+    return executing.Source.for_filename(filename)
+
+
+def tree_of(filename: str) -> ast.Module | None:
+    """Its nodes have a `parent`, and are the same objects at every call."""
+    tree: ast.Module | None = source_of(filename).tree
+    return tree
+
+
+def cell_number(filename: str) -> int | None:
+    if match := _OLD_CELL_NAME.match(filename):
+        return int(match[1])
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    number: int | None = getattr(getattr(shell, "compile", None), "_filename_map", {}).get(filename)
+    return number
+
+
+def cells() -> list[str]:
+    """The file names of the cells that have run, newest first."""
+    numbered = ((cell_number(name), name) for name in list(linecache.cache))
+    return [name for _, name in sorted((p for p in numbered if p[0] is not None), reverse=True)]
+
+
+def line_at(code: CodeType, offset: int) -> int:
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+    return next(lines, None) or code.co_firstlineno
+
+
+def node_at(code: CodeType, offset: int) -> ast.AST | None:
+    """The expression that an instruction belongs to, or else its statement."""
+    frame = SimpleNamespace(
+        f_code=code, f_lasti=offset, f_lineno=line_at(code, offset), f_globals={}
+    )
+    try:
+        found = executing.Source.executing(frame)  # type: ignore[arg-type]
+    except Exception:  # the file has changed since it ran
+        return None
+    node: ast.AST | None = found.node or next(iter(found.statements or ()), None)
+    return node
+
+
+def statement_at(filename: str, line: int) -> ast.stmt | None:
+    source = source_of(filename)
+    return next(iter(source.statements_at_line(line)), None) if source.tree else None
+
+
+def frame_at(filename: str, line: int, function: str, node: ast.AST | None = None) -> Frame:
+    text = linecache.getline(filename, line).rstrip()
+    code = text.strip()
+    span = None
+    if isinstance(node, ast.expr) and node.lineno == line:
+        indent = len(text) - len(code)
+        encoded = text.encode()  # the tree counts columns in bytes
+        end = node.end_col_offset if node.end_lineno == line else len(encoded)
+        start, stop = (len(encoded[:at].decode(errors="ignore")) for at in (node.col_offset, end))
+        span = (start - indent, stop - indent)
+    number = cell_number(filename)
+    place = os.path.basename(filename) if number is None else f"In [{number}]"
+    is_top_level = function == "<module>" or function.startswith("<cell line")
+    return Frame(filename, line, code, "" if is_top_level else function, place, span)
+
+
+def ancestors(node: ast.AST) -> Iterator[ast.AST]:
+    parent: ast.AST | None = getattr(node, "parent", None)
+    while parent is not None:
+        yield parent
+        parent = getattr(parent, "parent", None)
+
+
+def scope_of(node: ast.AST) -> ast.AST:
+    """The function or module that `node` runs in."""
+    return next((a for a in ancestors(node) if isinstance(a, (*FUNCTIONS, ast.Module))), node)
+
+
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """Everything in a function or module but the bodies of the functions that it defines."""
+    pending = list(ast.iter_child_nodes(scope))
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, FUNCTIONS):
+            pending += ast.iter_child_nodes(node)
+
+
+def header(statement: ast.stmt) -> list[ast.AST]:
+    """The expressions of a statement, without those of the statements that it contains."""
+    parts = (part for part in ast.iter_child_nodes(statement) if not isinstance(part, ast.stmt))
+    return [node for part in parts for node in ast.walk(part)]
+
+
+def dotted(node: ast.AST) -> str | None:
+    """`a.b.c` as text, if that is all that `node` is."""
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.Attribute) and (owner := dotted(node.value)):
+        return f"{owner}.{node.attr}"
+    return None
+
+
+def last_name(node: ast.AST) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+def user_files(known: Iterator[str] | list[str]) -> list[str]:
+    """The cells, newest first, then those of `known` that are the user's."""
+    return list(dict.fromkeys([*cells(), *(name for name in known if origin(name) == "user")]))

@@ -1,0 +1,63 @@
+"""For sources that do not reach the loss: what was computed from them instead."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from gradviz.capture import functions
+from gradviz.capture.read import code, probe
+from gradviz.capture.read.eager import EagerReader
+from gradviz.capture.read.graphs import is_backward
+from gradviz.capture.record.history import history, parents
+from gradviz.capture.record.nodes import FROM_GRADIENT, Node, split
+from gradviz.graph import Edge
+
+MOST_OPS = 3_000
+_READS = frozenset({"Identity", "ReadVariableOp", "Switch", "RefSwitch", "Merge"})
+
+
+def eager_descendants(sources: list[Node], since: int, until: int) -> list[Node]:
+    """Those of the step between `since` and `until`, or else the latest."""
+    reached, found = set(sources), []
+    for node in history.recent.copy():
+        if node.layout[1:] and not reached.isdisjoint(parents(node)):
+            reached.add(node)
+            if node.type not in _READS and (node.tapes or not node.flags & FROM_GRADIENT):
+                found.append(node)
+    in_step = [node for node in found if since < node.seq < until]
+    return in_step[:MOST_OPS] or found[-MOST_OPS // 10 :]
+
+
+def graph_descendants(tensors: list[Any], until: int | None) -> list[Any]:
+    found: dict[Any, None] = {}
+    pending = list(tensors)
+    while pending and len(found) < MOST_OPS:
+        for op in pending.pop().consumers():
+            is_use = op.outputs and not functions.is_write(op) and op.type not in probe.SHAPE_ONLY
+            in_time = until is None or op._id <= until
+            if is_use and in_time and op not in found and not is_backward(op):
+                found[op] = None
+                pending += op.outputs
+    return [op for op in found if op.type not in _READS and op.outputs[0].dtype != "bool"]
+
+
+def join_python_conditions(reader: EagerReader, unused: list[Node], loss_ops: set[int]) -> None:
+    """An `if` on a tensor is a way too: join it to the loss's first op within that statement."""
+    builder, tested = reader.builder, set(unused)
+    for exit in history.exits.copy():
+        positions = reader.escapes.positions(exit.stack) if split(exit.ref)[0] in tested else []
+        if exit.method != "__bool__" or not positions:
+            continue
+        enclosing = [positions[0], *code.ancestors(positions[0])]
+        statement = next((node for node in enclosing if isinstance(node, ast.stmt)), None)
+        for index in sorted(loss_ops):
+            node = builder.raw[index]
+            if isinstance(node, Node) and node.seq > exit.seq and node.inputs:
+                if any(
+                    statement in [*code.ancestors(at)]
+                    for at in reader.escapes.positions(node.stack)
+                ):
+                    if (condition := builder.lookup.find(exit.ref)) is not None:
+                        builder.connect(index, Edge(*condition, "indexes", "if", "condition"))
+                    break

@@ -1,0 +1,163 @@
+"""Joins a constant to the tensors that it came from by way of NumPy or Python.
+
+No hook sees a value once it has left TensorFlow, and `np.mean(t)` does not even show it leaving.
+So `names` follows the user's source backwards from the constant, and this module picks the
+recorded tensors that stand at the positions found.
+"""
+
+from __future__ import annotations
+
+import ast
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+from types import CodeType
+from typing import Any, NamedTuple, TypeVar
+
+from gradviz.capture.read import code
+from gradviz.capture.read.names import Escaped, NameFlow
+from gradviz.capture.record import stacks
+from gradviz.capture.record.history import history, parents
+from gradviz.capture.record.nodes import FROM_VARIABLE, Exit, Node, Output, Ref, split
+from gradviz.capture.record.stacks import Stack
+
+EXIT = "NumPy"
+MOST_EXITS = 8  # joined to one constant from one line
+Timed = TypeVar("Timed", Node, Exit)
+
+
+class Escape(NamedTuple):
+    """Note on an exit node."""
+
+    how: str
+    inferred: bool
+
+
+class Escapes:
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._namespace = namespace
+        self._positions: dict[Stack, list[ast.AST]] = {}
+        self._flows: dict[tuple[Stack, bool], frozenset[Escaped]] = {}
+        self._made: dict[tuple[int, int, int], Node] = {}
+        self._step_ends = list(history.step_ends)
+
+    def start_of_step(self, seq: int) -> int:
+        at = bisect_left(self._step_ends, seq)
+        return self._step_ends[at - 1] if at else 0
+
+    def behind(self, constant: Node) -> list[Node]:
+        """An exit node for each tensor that `constant` seems to have been computed from."""
+        positions = self.positions(constant.stack)
+        if not positions:
+            return []
+        key = (constant.stack, constant.note.is_array)
+        if key not in self._flows:
+            self._flows[key] = self._flow.into(positions, constant.note.is_array)
+        escaped = self._flows[key] or self._returned_to_library(constant, positions)
+        return [node for value in escaped for node in self._exits_of(value, constant)]
+
+    def positions(self, stack: Stack) -> list[ast.AST]:
+        """The expression that each of the user's frames was evaluating, innermost first."""
+        if stack not in self._positions:
+            found = self._positions[stack] = []
+            if stack and not isinstance(stack[0], tuple):
+                for key, offset in zip(stack[::2], stack[1::2], strict=True):
+                    if offset != stacks.LIBRARY and (
+                        node := code.node_at(stacks.codes[key], offset)
+                    ):
+                        found.append(node)
+        return self._positions[stack]
+
+    def _by_position(self, events: Iterable[Timed]) -> dict[ast.AST, list[Timed]]:
+        by_stack: dict[int, list[Timed]] = {}
+        for event in events:
+            by_stack.setdefault(id(event.stack), []).append(event)
+        table: dict[ast.AST, list[Timed]] = {}
+        for group in by_stack.values():
+            for position in self.positions(group[0].stack)[:1]:
+                table.setdefault(position, []).extend(group)
+        return {at: sorted(group, key=lambda event: event.seq) for at, group in table.items()}
+
+    @cached_property
+    def _recent(self) -> list[Node]:
+        return [node for node in history.recent.copy() if node.layout[1:]]
+
+    @cached_property
+    def _ops_at(self) -> dict[ast.AST, list[Node]]:
+        return self._by_position(self._recent)
+
+    @cached_property
+    def _exits(self) -> list[Exit]:
+        return [exit for exit in history.exits.copy() if exit.method != "__bool__"]
+
+    @cached_property
+    def _exits_at(self) -> dict[ast.AST, list[Exit]]:
+        # Library calls read small integers, such as shapes, on their way to returning a tensor.
+        return self._by_position(
+            exit
+            for exit in self._exits
+            if split(exit.ref)[0].flags & FROM_VARIABLE or stacks.LIBRARY not in exit.stack
+        )
+
+    @cached_property
+    def _flow(self) -> NameFlow:
+        functions: list[CodeType] = list(stacks.codes.values())
+        files = code.user_files([function.co_filename for function in functions])
+        return NameFlow(files, self._namespace, self._ops_at, self._exits_at)
+
+    def _returned_to_library(self, constant: Node, positions: list[ast.AST]) -> frozenset[Escaped]:
+        """A library may be converting what the user's function, such as a loss, just returned."""
+        if stacks.LIBRARY in constant.stack:
+            events: list[Node | Exit] = [*_before(self._exits, constant.seq, 1)]
+            events += _before(self._recent, constant.seq, 1)
+            inner = self.positions(max(events, key=lambda e: e.seq).stack) if events else []
+            if len(inner) > len(positions) and inner[-len(positions) :] == positions:
+                return self._flow.out_of(code.scope_of(inner[-len(positions) - 1]))
+        return frozenset()
+
+    def _exits_of(self, value: Escaped, constant: Node) -> list[Node]:
+        if value.seen:
+            exits = _before(self._exits_at[value.at], constant.seq, MOST_EXITS)
+            start = self.start_of_step(exits[-1].seq) if exits else 0
+            how = Escape("", False)
+            return [self._exit(e.ref, e.stack, e.seq, how) for e in exits if e.seq > start]
+        if value.tensor is None:
+            nodes = self._last_dead_end(constant)
+        else:
+            nodes = _before(self._ops_at[value.tensor], constant.seq, 1)
+        how = Escape(ast.unparse(getattr(value.at, "func", value.at)), True)
+        stack = self._stack_at(value.at, constant)
+        return [self._exit(node, stack, node.seq, how) for node in nodes]
+
+    def _last_dead_end(self, constant: Node) -> list[Node]:
+        """What a library most likely passed to the user's function as its predictions."""
+        used: set[Node] = set()
+        for node in reversed(_before(self._recent, constant.seq, 50)):
+            if node.flags & FROM_VARIABLE and node not in used:
+                return [node]
+            used.update(parents(node))
+        return []
+
+    def _stack_at(self, call: ast.AST, constant: Node) -> Stack:
+        """A stack for a call that no hook saw."""
+        tree = [call, *code.ancestors(call)][-1]
+        file = next((name for name in self._flow.files if code.tree_of(name) is tree), None)
+        if file is None or not isinstance(call, ast.expr):
+            return constant.stack
+        return ((file, call.lineno, getattr(code.scope_of(call), "name", "<module>")),)
+
+    def _exit(self, ref: Ref, stack: Stack, seq: int, how: Escape) -> Node:
+        source, port = split(ref)
+        key = (source.seq, port, hash(stack))
+        if key not in self._made:
+            layout = (source.layout[0], *source.layout[1 + 2 * port : 3 + 2 * port])
+            source_ref = Output(source, port) if port else source
+            node = self._made[key] = Node(EXIT, (source_ref,), layout, stack, note=how)
+            # Dated just after it happened; `seq` is unique as a fraction too.
+            node.seq = seq + len(self._made) / 2**24  # type: ignore[assignment]
+        return self._made[key]
+
+
+def _before(events: list[Timed], seq: int, count: int) -> list[Timed]:
+    end = bisect_left(events, seq, key=lambda event: event.seq)
+    return events[max(end - count, 0) : end]

@@ -1,0 +1,156 @@
+"""Describes one op of a graph: its inputs' effects, its role and its attributes."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from tensorflow.python.framework import op_def_registry, ops
+
+from gradviz.capture import functions
+from gradviz.capture.read import customs, probe
+from gradviz.capture.read.builder import Builder, dtype_name
+from gradviz.graph import Edge, Effect, Op, Region, Role, Spec, Tensor
+
+_VARIABLES = frozenset({"VarHandleOp", "Variable", "VariableV2"})
+# The gradients of v1 control flow work on the real op's context, so they cannot be probed.
+_V1_CONTROL_FLOW = frozenset({"Enter", "Exit", "Merge", "NextIteration", "Switch", "LoopCond"})
+SHOWN_ATTRS = ("bool", "int", "float", "string", "list(int)")
+_SECOND_ORDER = "TypeError: Second-order gradient for while loops not supported."
+
+
+def spec_of(tensor: Any) -> Spec:
+    shape = tensor.shape
+    dimensions = None if shape.rank is None else tuple(shape.as_list())
+    return Spec(dtype_name(tensor.dtype.as_datatype_enum), dimensions)
+
+
+@cache
+def shown_attrs(op_type: str) -> tuple[str, ...]:
+    definition = op_def_registry.get(op_type)
+    return tuple(a.name for a in (definition.attr if definition else ()) if a.type in SHOWN_ATTRS)
+
+
+def attr_text(value: Any) -> str:
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text if len(text) <= 80 else f"{text[:79]}…"
+
+
+def add_op(builder: Builder, op: Any, placed: Op, inputs: list[Tensor | None]) -> int:
+    """Complete `placed`, which says where the op stands, and add it."""
+    outputs = tuple([spec_of(tensor) for tensor in op.outputs])
+    if not inputs:
+        return builder.add(_without_inputs(op, placed._replace(outputs=outputs)), op)
+    attrs = tuple([(name, attr_text(op.get_attr(name))) for name in shown_attrs(op.type)])
+    placed = placed._replace(outputs=outputs, device=op.device, attrs=attrs)
+    if op.type.removeprefix("Ref") in _V1_CONTROL_FLOW:
+        placed = _control_flow(op, placed, inputs)
+    elif op.type == "IdentityN" and (custom := _custom_gradient(op)):
+        placed = custom_gradient(builder, placed, inputs, *custom)  # type: ignore[arg-type]
+    else:
+        specs = tuple([builder.spec(tensor) for tensor in inputs])  # type: ignore[arg-type]
+        described = probe.Described(
+            op.type, specs, outputs, attrs, op.get_attr, lambda: ops.get_gradient_function(op)
+        )
+        role: Role = "write" if functions.is_write(op) else "op"
+        placed = with_effects(builder, placed._replace(role=role), inputs, described, id(op))  # type: ignore[arg-type]
+    index = builder.add(placed, op)
+    is_handle = bool(outputs) and (
+        outputs[0].dtype == "resource" or op.outputs[0].dtype._is_ref_dtype
+    )
+    builder.follow_variables(index, is_handle)
+    if op.type.endswith("CrossEntropyWithLogits"):  # all that an imported graph tells of a loss
+        builder.note_loss_call(index, op.type, op.inputs[1], op.inputs[0])
+    return index
+
+
+def with_effects(
+    builder: Builder, op: Op, inputs: list[Tensor], described: probe.Described, identity: int
+) -> Op:
+    """Give an eager or a graph op its edges."""
+    names: tuple[str, ...]
+    effects: list[Effect] | tuple[Effect, ...]
+    if op.type == "EagerPyFunc":  # probing its gradient would change how it runs
+        effects, inferred = customs.py_function_effects(described.get_attr("token"), len(inputs))
+        names, op = ("input",) * len(inputs), op._replace(inferred=inferred)
+    else:
+        effects, names, detail = probe.effects_of(described)
+        if detail:
+            op = op._replace(detail=detail)
+    failure = builder.failure
+    if failure and failure.identity == identity and "raises" not in effects:
+        effects = ["raises" if effect == "passes" else effect for effect in effects]
+        op = op._replace(detail=failure.message)
+    if op.role == "write" and not op.outputs:
+        stored_in = inputs[-1] if op.type == "MakeIterator" else inputs[0]
+        effects = ["measures" if tensor is stored_in else "blocks" for tensor in inputs]
+    edges = [Edge(t[0], t[1], e, name) for t, e, name in zip(inputs, effects, names, strict=True)]
+    return op._replace(inputs=tuple(edges))
+
+
+def custom_gradient(
+    builder: Builder,
+    op: Op,
+    inputs: list[Tensor],
+    backward: Any,
+    results: int,
+    missing: tuple[bool, ...] | None = None,
+) -> Op:
+    """`inputs` are the function's results, then its arguments, which alone get the gradient."""
+    inner, arguments = inputs[:results], inputs[results:]
+    if customs.is_recompute(backward):
+        exits = (len(builder.ops),)
+        builder.regions.append(
+            Region("call", "recompute_grad", op.region, (), exits, (*arguments,))
+        )
+        edges = [Edge(*tensor, name="result") for tensor in inner]
+        edges += [Edge(*tensor, "measures", "argument") for tensor in arguments]
+        return op._replace(type="RecomputeGrad", inputs=tuple(edges))
+    effects = customs.custom_effects(backward, len(arguments), missing)
+    edges = [Edge(*tensor, "blocks", "result") for tensor in inner]
+    edges += [Edge(*t, effect, "argument") for t, effect in zip(arguments, effects, strict=True)]
+    return op._replace(type="CustomGradient", inputs=tuple(edges))
+
+
+def _custom_gradient(op: Any) -> tuple[Any, int] | None:
+    try:
+        return customs.graph_custom_gradient(ops.get_gradient_function(op))
+    except LookupError:
+        return None
+
+
+def _without_inputs(op: Any, placed: Op) -> Op:
+    if op.type in _VARIABLES:
+        dtype, shape = op.get_attr("dtype"), ops.tensor_shape.TensorShape(op.get_attr("shape"))
+        dimensions = None if shape.rank is None else tuple(shape.as_list())
+        outputs = (Spec(dtype.base_dtype.name, dimensions),)
+        return placed._replace(role="variable", outputs=outputs, device=op.device)
+    return placed._replace(role="input" if op.outputs else "op", device=op.device)
+
+
+def _control_flow(op: Any, placed: Op, inputs: list[Tensor | None]) -> Op:
+    effect: Effect = "passes"
+    if op.type.endswith("Exit"):
+        loop = op._get_control_flow_context()
+        if loop is not None and loop.grad_state:
+            effect, placed = "raises", placed._replace(detail=_SECOND_ORDER)
+        elif loop is not None and not loop.back_prop:
+            effect = "stops"
+    edges = [Edge(*tensor, effect) for tensor in inputs if tensor is not None]
+    if op.type.endswith("Switch") or op.type == "LoopCond":
+        edges[-1] = Edge(*edges[-1][:2], "indexes", "condition", "condition")
+    return placed._replace(inputs=tuple(edges), role="boundary")
+
+
+def add_v1_loops(builder: Builder, first: int) -> None:
+    """Once any result of a v1 loop has a gradient, `tf.gradients` gives the others zeros."""
+    loops: dict[Any, list[int]] = {}
+    for index in range(first, len(builder.ops)):
+        op = builder.ops[index]
+        if op.type == "Exit" and op.inputs[0].effect == "passes":
+            loops.setdefault(builder.raw[index]._get_control_flow_context(), []).append(index)
+    for loop, exits in loops.items():
+        filled = tuple(Tensor(i) for i in exits if builder.ops[i].outputs[0].differentiable)
+        builder.regions.append(
+            Region("loop", getattr(loop, "name", ""), None, (), (*exits,), filled)
+        )

@@ -1,0 +1,99 @@
+"""Names library frames the way that the user would: `Bernoulli.sample`, `Discretization`."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from types import CodeType
+from typing import Any, NamedTuple
+
+_KERAS_PART = re.compile(
+    r"keras[/\\](src[/\\])?(layers|losses|metrics|ops|regularizers|activations)"
+)
+_CONTAINERS = frozenset({"Model", "Sequential", "Functional", "Function", "TensorFlowTrainer"})
+_GENERIC = frozenset({"Layer", "Loss", "Metric", "Operation", "LossFunctionWrapper"})
+
+
+class LibraryFrame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+class Libraries:
+    def __init__(self) -> None:
+        self._modules: dict[str, Any] | None = None
+        self._methods: dict[str, dict[str, list[tuple[CodeType, type]]]] = {}
+
+    def call_name(self, frames: list[LibraryFrame]) -> str:
+        """The call that the user made; `frames` come innermost first."""
+        public = (f for f in reversed(frames) if not _is_wrapper(f.function))
+        entry = next(public, None)
+        if entry is None:
+            return ""
+        owner = self._class_of(entry)
+        if owner is None:
+            return re.sub(r"_v\d$", "", entry.function)
+        # The method may be inherited; the next frames inwards tell the object's own class.
+        for frame in reversed(frames[: frames.index(entry)]):
+            inner = self._class_of(frame)
+            if inner is not None and issubclass(inner, owner):
+                owner = inner
+        return (
+            owner.__name__ if entry.function == "__call__" else f"{owner.__name__}.{entry.function}"
+        )
+
+    def keras_part(self, frames: list[LibraryFrame]) -> str:
+        """The innermost built-in layer, loss or metric; failing that, a function of theirs."""
+        function = ""
+        for frame in frames:
+            if _KERAS_PART.search(frame.file) and not _is_wrapper(frame.function):
+                owner = self._class_of(frame)
+                if owner is None:
+                    function = frame.function
+                elif owner.__name__ in _GENERIC or owner.__name__.endswith("MetricWrapper"):
+                    break
+                else:
+                    return owner.__name__
+        return function
+
+    def runs_a_model(self, frames: list[LibraryFrame]) -> bool:
+        owners = (self._class_of(frame) for frame in frames if "keras" in frame.file)
+        return any(owner is not None and owner.__name__ in _CONTAINERS for owner in owners)
+
+    def _class_of(self, frame: LibraryFrame) -> type | None:
+        if frame.file not in self._methods:
+            self._methods[frame.file] = self._methods_in(frame.file)
+        for code, owner in self._methods[frame.file].get(frame.function, ()):
+            last = max((line for *_, line in code.co_lines() if line), default=0)
+            if code.co_firstlineno <= frame.line <= last:
+                return owner
+        return None
+
+    def _methods_in(self, file: str) -> dict[str, list[tuple[CodeType, type]]]:
+        if self._modules is None:
+            spaces = (
+                getattr(m, "__dict__", {}) for m in list(sys.modules.values()) if _is_plain(m)
+            )
+            self._modules = {space.get("__file__"): space for space in spaces}  # type: ignore[misc]
+        methods: dict[str, list[tuple[CodeType, type]]] = {}
+        space = self._modules.get(file, {})
+        for owner in list(space.values()):
+            if issubclass(type(owner), type) and owner.__module__ == space["__name__"]:
+                for member in vars(owner).values():
+                    function = member.fget if isinstance(member, property) else member
+                    if inspect.isfunction(function):
+                        code = getattr(inspect.unwrap(function), "__code__", None)
+                        if code is not None and code.co_filename == file:
+                            methods.setdefault(code.co_name, []).append((code, owner))
+        return methods
+
+
+def _is_plain(module: Any) -> bool:
+    return type(module) is type(sys)  # touching a lazy module would import it
+
+
+def _is_wrapper(function: str) -> bool:
+    private = function.startswith(("_", "<")) and function not in ("__call__", "__init__")
+    return private or "wrap" in function or function in ("inner", "decorated", "error_handler")

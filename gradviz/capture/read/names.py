@@ -1,0 +1,258 @@
+"""Follows a value backwards through the user's source, to the places where it left TensorFlow."""
+
+from __future__ import annotations
+
+import ast
+import types
+from collections.abc import Container, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from gradviz.capture.read import code
+
+_OF_THE_SHAPE = frozenset({"shape", "dtype", "ndim", "size", "device", "name"})
+_NO_VALUES = frozenset({"len", "range", "isinstance", "type", "zeros_like", "ones_like", "shape"})
+_KEEPS_TENSORS = frozenset({"tensorflow", "keras", "tf_keras", "builtins", "collections", "copy"})
+_KEEPS_TENSORS |= {"functools", "itertools", "random", "tqdm", "tensorflow_probability"}
+_MUTATORS = frozenset({"append", "extend", "insert", "add", "appendleft", "update"})
+_LABELS = frozenset({"self", "y_true", "labels", "label", "target", "targets", "truth"})
+_MOST_STEPS = 2_000
+
+Callers = tuple[ast.AST, ...]  # the calls that led here, innermost first
+
+
+class Kept(NamedTuple):
+    """A tensor, made at a position, or handed in by a library."""
+
+    at: ast.AST | None
+
+
+class Escaped(NamedTuple):
+    """A value that left TensorFlow at a position."""
+
+    at: ast.AST
+    seen: bool  # a hook saw it leave
+    tensor: ast.AST | None = None  # if not, where the tensor was made
+
+
+Value = frozenset[Kept | Escaped]
+_NOTHING: Value = frozenset()
+
+
+class NameFlow:
+    def __init__(
+        self,
+        files: list[str],
+        namespace: dict[str, Any],
+        made_ops: Container[ast.AST],
+        had_exits: Container[ast.AST],
+    ) -> None:
+        self.files = files
+        self._namespace = namespace
+        self._made_ops = made_ops
+        self._had_exits = had_exits
+        self._bindings: dict[ast.AST, dict[str, list[tuple[ast.AST, ast.expr]]]] = {}
+        self._open: set[ast.AST] = set()
+        self._steps = 0
+
+    def into(self, positions: list[ast.AST], is_array: bool) -> frozenset[Escaped]:
+        """What had left TensorFlow among the operands of the innermost position."""
+        self._steps = 0
+        entry, callers = positions[0], tuple(positions[1:])
+        parts = _operands(entry)
+        value = self._union(parts, callers)
+        if is_array and isinstance(entry, ast.Call) and code.last_name(entry.func) == "constant":
+            value = _escape(value, entry)  # unlike `tf.stack`, it copies a list of tensors
+        return frozenset(atom for atom in value if isinstance(atom, Escaped))
+
+    def out_of(self, function: ast.AST) -> frozenset[Escaped]:
+        self._steps = 0
+        return frozenset(atom for atom in self._returns(function, ()) if isinstance(atom, Escaped))
+
+    def _union(self, parts: list[ast.expr], callers: Callers) -> Value:
+        return _NOTHING.union(*(self._value(part, callers) for part in parts))
+
+    def _value(self, node: ast.expr, callers: Callers) -> Value:
+        self._steps += 1
+        if node in self._open or self._steps > _MOST_STEPS or len(self._open) > 60:
+            return _NOTHING
+        self._open.add(node)
+        try:
+            return self._evaluate(node, callers)
+        finally:
+            self._open.remove(node)
+
+    def _evaluate(self, node: ast.expr, callers: Callers) -> Value:
+        if node in self._had_exits:
+            return frozenset({Escaped(node, seen=True)})
+        if isinstance(node, ast.Call) and (function := self._function(node)) and len(callers) < 12:
+            if returned := self._returns(function, (node, *callers)):
+                return returned
+        if node in self._made_ops:
+            return frozenset({Kept(node)})
+        if isinstance(node, ast.Attribute) and node.attr in _OF_THE_SHAPE:
+            return _NOTHING
+        if name := code.dotted(node):
+            found = self._named(name, node, callers)
+            if found is not None or isinstance(node, ast.Name):
+                return found or _NOTHING
+        if isinstance(node, ast.Call):
+            if code.last_name(node.func) in _NO_VALUES:
+                return _NOTHING
+            value = self._union(_operands(node), callers)
+            return _escape(value, node) if self._is_foreign(node.func) else value
+        return _NOTHING if isinstance(node, ast.Lambda) else self._union(_operands(node), callers)
+
+    def _returns(self, function: ast.AST, callers: Callers) -> Value:
+        if isinstance(function, ast.Lambda):
+            return self._value(function.body, callers)
+        returns = (node for node in code.own_nodes(function) if isinstance(node, ast.Return))
+        return self._union([node.value for node in returns if node.value], callers)
+
+    @cached_property
+    def _trees(self) -> list[ast.Module]:
+        return [tree for file in self.files if (tree := code.tree_of(file))]
+
+    @cached_property
+    def _functions(self) -> dict[str, ast.FunctionDef]:
+        trees = reversed(self._trees)  # so that the newest definition wins
+        return {n.name: n for t in trees for n in ast.walk(t) if isinstance(n, ast.FunctionDef)}
+
+    def _function(self, call: ast.Call) -> ast.FunctionDef | None:
+        root = self._namespace.get((code.dotted(call.func) or "").partition(".")[0])
+        is_library = isinstance(root, types.ModuleType) and self._is_installed(root)
+        return None if is_library else self._functions.get(code.last_name(call.func))
+
+    def _is_installed(self, module: types.ModuleType) -> bool:
+        return module.__dict__.get("__file__") not in self.files
+
+    def _is_foreign(self, callee: ast.expr) -> bool:
+        """Whether it belongs to a library, such as NumPy, that takes only a tensor's values."""
+        name = (code.dotted(callee) or "").partition(".")[0]
+        root = self._namespace.get(name)
+        if isinstance(root, types.ModuleType):
+            package = root.__name__
+        elif callable(root) and not isinstance(root, type):
+            package = getattr(root, "__module__", None) or type(root).__module__
+        else:
+            return name in ("np", "numpy") or type(root).__module__ == "numpy"
+        return package != "__main__" and package.partition(".")[0] not in _KEEPS_TENSORS
+
+    def _named(self, name: str, use: ast.expr, callers: Callers) -> Value | None:
+        scopes = [a for a in code.ancestors(use) if isinstance(a, (*code.FUNCTIONS, ast.Module))]
+        reaching, complete = _reaching(self._bindings_in(scopes[0]).get(name, []), use)
+        value = self._union(reaching, callers)
+        if complete:
+            return value
+        if isinstance(scopes[0], code.FUNCTIONS) and name in _parameters(scopes[0]):
+            return value | self._argument(name, scopes[0], callers)
+        # An attribute may have been set in any method.
+        others = [*scopes[1:], *self._trees, *(self._functions.values() if "." in name else ())]
+        for scope in others:
+            bindings = self._bindings_in(scope).get(name) if scope is not scopes[0] else None
+            if bindings:
+                reaching, complete = _reaching(bindings, None)
+                value |= self._union(reaching, ())
+                if complete:
+                    return value
+        return value or None
+
+    def _argument(self, name: str, function: Any, callers: Callers) -> Value:
+        call = callers[0] if callers else None
+        parameters = _parameters(function)
+        is_method = parameters[0] in ("self", "cls")
+        direct = isinstance(call, ast.Call) and (
+            code.last_name(call.func) == getattr(function, "name", code.last_name(call.func))
+            or (is_method and function.name in ("call", "__call__") and call.args)
+        )
+        if not direct or not isinstance(call, ast.Call) or code.last_name(call.func) == "fit":
+            is_first = len(parameters) - is_method > 1 and name == parameters[is_method]
+            return _NOTHING if is_first or name in _LABELS else frozenset({Kept(None)})
+        given = [keyword.value for keyword in call.keywords if keyword.arg == name]
+        position = parameters.index(name) - is_method
+        if any(isinstance(argument, ast.Starred) for argument in call.args):
+            given += call.args
+        elif 0 <= position < len(call.args):
+            given.append(call.args[position])
+        return self._union(given, callers[1:])
+
+    def _bindings_in(self, scope: ast.AST) -> dict[str, list[tuple[ast.AST, ast.expr]]]:
+        """For each name, the statements that give it a value or add to it, in source order."""
+        if scope not in self._bindings:
+            table = self._bindings[scope] = {}
+            for node in code.own_nodes(scope):
+                for name, value in _bound_by(node):
+                    table.setdefault(name, []).append((node, value))
+            for bindings in table.values():
+                bindings.sort(key=lambda binding: _end(binding[1]))
+        return self._bindings[scope]
+
+
+def _escape(value: Value, call: ast.Call) -> Value:
+    return frozenset(Escaped(call, False, a.at) if isinstance(a, Kept) else a for a in value)
+
+
+def _operands(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Call):
+        owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+        return [*owner, *node.args, *(keyword.value for keyword in node.keywords)]
+    if isinstance(node, ast.Assign | ast.AnnAssign | ast.Return | ast.Expr):
+        return [node.value] if node.value else []
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+
+
+def _parameters(function: Any) -> list[str]:
+    arguments = function.args
+    return [a.arg for a in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)]
+
+
+def _end(node: ast.expr) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
+def _bound_by(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    if isinstance(node, ast.Assign):
+        for target in node.targets:
+            yield from _unpacked(target, node.value)
+    elif isinstance(node, ast.AugAssign | ast.AnnAssign | ast.NamedExpr) and node.value:
+        yield from _unpacked(node.target, node.value)
+    elif isinstance(node, ast.For | ast.comprehension):
+        yield from _unpacked(node.target, node.iter)
+    elif isinstance(node, ast.Call) and code.last_name(node.func) in _MUTATORS:
+        for argument in node.args if isinstance(node.func, ast.Attribute) else ():
+            yield from _unpacked(node.func.value, argument)  # type: ignore[attr-defined]
+
+
+def _unpacked(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:
+    if isinstance(target, ast.Tuple | ast.List):
+        matching = isinstance(value, ast.Tuple | ast.List) and len(value.elts) == len(target.elts)
+        values = value.elts if matching else [value] * len(target.elts)  # type: ignore[attr-defined]
+        for part, part_value in zip(target.elts, values, strict=True):
+            yield from _unpacked(part, part_value)
+    elif isinstance(target, ast.Subscript | ast.Starred):
+        yield from _unpacked(target.value, value)
+    elif name := code.dotted(target):
+        yield name, value
+
+
+def _reaching(
+    bindings: list[tuple[ast.AST, ast.expr]], use: ast.expr | None
+) -> tuple[list[ast.expr], bool]:
+    """The values that may reach `use`, and whether one of them surely replaced all before it."""
+    blocks = set(code.ancestors(use)) if use else set()
+    values = []
+    for statement, value in reversed(bindings):
+        parent = getattr(statement, "parent", None)
+        if isinstance(statement, ast.comprehension):
+            if parent in blocks:
+                return [value], True
+        elif use is None or _end(value) <= (use.lineno, use.col_offset):
+            values.append(value)
+            replaces = isinstance(statement, ast.For) or (
+                isinstance(statement, ast.Assign)
+                and not any(isinstance(target, ast.Subscript) for target in statement.targets)
+            )
+            always_ran = use is None or parent in blocks or isinstance(parent, ast.With)
+            if replaces and always_ran:
+                return values, True
+    return values, False

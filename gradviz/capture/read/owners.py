@@ -1,0 +1,97 @@
+"""What Keras and `tf.Module` know about variables: their paths, flags and holders."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from tensorflow.python.module.module import Module
+
+
+def instances(*bases: type) -> list[Any]:
+    """Every live object of these classes. Variables do not point back to their owners."""
+    classes: set[type] = set()
+    pending = list(bases)
+    while pending:
+        base = pending.pop()
+        if base not in classes:
+            classes.add(base)
+            pending += type.__subclasses__(base)
+    return [value for value in gc.get_objects() if type(value) in classes]
+
+
+def keras_3() -> Any:
+    keras = sys.modules.get("keras")
+    return keras if hasattr(keras, "Variable") and hasattr(keras, "ops") else None
+
+
+def is_keras_model(value: Any) -> bool:
+    return hasattr(type(value), "train_step") and hasattr(type(value), "compile")
+
+
+class Owners:
+    """Looks up TensorFlow variables."""
+
+    @cached_property
+    def _holders(self) -> list[Any]:
+        keras = keras_3()
+        return instances(Module, *((keras.Variable, keras.layers.Layer) if keras else ()))
+
+    @cached_property
+    def _keras_variables(self) -> dict[int, Any]:
+        keras = keras_3()
+        wrappers = (v for v in self._holders if isinstance(v, keras.Variable)) if keras else ()
+        return {id(getattr(wrapper, "_value", None)): wrapper for wrapper in wrappers}
+
+    @cached_property
+    def _frozen_in_keras_2(self) -> set[int]:
+        layers = (m for m in self._holders if not vars(m).get("_trainable", True))
+        weights = (w for layer in layers for w in vars(layer).get("_trainable_weights", ()))
+        return {id(getattr(weight, "_variable", weight)) for weight in weights}
+
+    def path(self, variable: Any) -> str | None:
+        path: str | None = getattr(self._keras_variables.get(id(variable)), "path", None)
+        return path
+
+    def is_trainable(self, variable: Any) -> bool:
+        if id(variable) in self._keras_variables:
+            return bool(self._keras_variables[id(variable)].trainable)
+        return bool(variable.trainable) and id(variable) not in self._frozen_in_keras_2
+
+    def untracked_by(self, variable: Any) -> str:
+        """The layer or module that holds it, and leaves it out of its trainable variables."""
+        return self._untracked.get(id(variable), "")
+
+    @cached_property
+    def _untracked(self) -> dict[int, str]:
+        keras = keras_3()
+        found: dict[int, str] = {}
+        for holder in self._holders if keras else ():
+            if isinstance(holder, keras.layers.Layer):
+                for value in _attributes(holder):
+                    if isinstance(value, Module) and not isinstance(value, keras.layers.Layer):
+                        held = list(value.trainable_variables)
+                    else:
+                        held = [value] if hasattr(type(value), "_shared_name") else []
+                    unknown = (v for v in held if id(v) not in self._keras_variables)
+                    found.update((id(v), f"the layer {type(holder).__name__}") for v in unknown)
+            elif isinstance(holder, Module):
+                layers = [v for v in _attributes(holder) if isinstance(v, keras.layers.Layer)]
+                listed = {id(v) for v in holder.trainable_variables} if layers else set()
+                for weight in (w for layer in layers for w in layer.trainable_weights):
+                    if listed.isdisjoint((id(weight), id(weight._value))):
+                        found[id(weight._value)] = f"the tf.Module {type(holder).__name__}"
+        return found
+
+
+def _attributes(holder: Any) -> Iterator[Any]:
+    for value in vars(holder).values():
+        if isinstance(value, dict):
+            yield from value.values()
+        elif isinstance(value, list | tuple):
+            yield from value
+        else:
+            yield value

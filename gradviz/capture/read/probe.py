@@ -1,0 +1,183 @@
+"""Asks TensorFlow's own gradient functions which inputs get a gradient."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from tensorflow.python.eager import record
+from tensorflow.python.framework import dtypes, func_graph, op_def_registry, ops
+from tensorflow.python.ops import array_ops
+
+from gradviz.graph import Effect, Spec
+
+# These read a tensor's shape and never its values. That is a fact about the forward op, which
+# the gradient registry does not hold.
+SHAPE_ONLY = frozenset(
+    {
+        "OnesLike",
+        "OptionalHasValue",
+        "Rank",
+        "Shape",
+        "ShapeN",
+        "Size",
+        "TensorArraySizeV3",
+        "TensorListElementShape",
+        "TensorListLength",
+        "VarIsInitializedOp",
+        "VariableShape",
+        "ZerosLike",
+    }
+)
+UNREGISTERED = "unregistered"
+
+
+class Described(NamedTuple):
+    """An op, whether eager or in a graph, as much as its gradient function may ask about."""
+
+    type: str
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    attrs: tuple[tuple[str, str], ...]
+    get_attr: Callable[[str], Any]
+    gradient: Callable[[], Any]  # looks up its gradient function
+
+
+class Effects(NamedTuple):
+    effects: tuple[Effect, ...]
+    names: tuple[str, ...]
+    detail: str = ""
+
+
+_probed: dict[Hashable, Effects] = {}
+
+
+def registered_gradient(op_type: str) -> Any:
+    return ops._gradient_registry.lookup(op_type)
+
+
+def effects_of(op: Described) -> Effects:
+    try:
+        gradient = op.gradient()
+    except LookupError:
+        gradient = UNREGISTERED
+    # Shapes matter only to gradient functions that refuse some, and probing for each is slow.
+    exact = callable(gradient) and _can_raise(gradient)
+    specs = op.inputs if exact else tuple([spec.dtype for spec in op.inputs])
+    key = (op.type, gradient, specs, op.outputs[0].dtype if op.outputs else "", op.attrs)
+    found = _probed.get(key)
+    if found is None:
+        if len(_probed) > 10_000:
+            _probed.clear()
+        found = _probed[key] = _judge(op, gradient)
+    return found
+
+
+@lru_cache(maxsize=1_000)
+def _can_raise(gradient: Any) -> bool:
+    code = getattr(gradient, "__code__", None)
+    return code is not None and dis.opmap["RAISE_VARARGS"] in code.co_code[::2]
+
+
+def _judge(op: Described, gradient: Any) -> Effects:
+    arguments = _arguments(op)
+    names = tuple(name for name, _ in arguments)
+    count = len(op.inputs)
+    detail = ""
+    effects: list[Effect] = ["measures"] * count
+    if op.type in SHAPE_ONLY:
+        return Effects(tuple(effects), names)
+    if gradient is UNREGISTERED:
+        effects = ["raises"] * count
+    elif gradient is None:
+        effects = ["stops" if op.type == "StopGradient" else "blocks"] * count
+    elif not any(spec.differentiable for spec in op.outputs):
+        effects = ["blocks"] * count
+    elif any(spec.differentiable for spec in op.inputs):
+        effects, detail = _call(op, gradient)
+    else:
+        effects = ["passes"] * count
+    # With integers coming in, the cut is further back, unless this op would cut floats as well.
+    for position, (spec, (_, takes_floats)) in enumerate(zip(op.inputs, arguments, strict=True)):
+        if not spec.differentiable and (callable(gradient) or not takes_floats):
+            effects[position] = "indexes"
+    return Effects(tuple(effects), names, detail)
+
+
+def _arguments(op: Described) -> list[tuple[str, bool]]:
+    """Each input's name, and whether it could be a float."""
+    definition = op_def_registry.get(op.type)
+    arguments = []
+    for argument in definition.input_arg if definition else ():
+        attr = next((a for a in definition.attr if a.name == argument.type_attr), None)
+        allowed = (
+            [argument.type] if argument.type else attr.allowed_values.list.type if attr else []
+        )
+        takes_floats = not allowed or dtypes.float32.as_datatype_enum in allowed
+        repeats = 1
+        if argument.number_attr or argument.type_list_attr:
+            repeats = len(op.inputs) - len(definition.input_arg) + 1
+        arguments += [(argument.name, takes_floats)] * repeats
+    return arguments if len(arguments) == len(op.inputs) else [("", True)] * len(op.inputs)
+
+
+class _StandIn:
+    """What a gradient function sees in place of the op."""
+
+    skip_input_indices = None
+    device = ""
+
+    def __init__(self, op: Described, graph: Any) -> None:
+        self.type = self.name = op.type
+        self.get_attr = op.get_attr
+        self.graph = graph
+        self.inputs = [_placeholder(spec) for spec in op.inputs]
+        self.outputs = [_placeholder(spec) for spec in op.outputs]
+
+    def _get_control_flow_context(self) -> None:
+        return None
+
+
+def _placeholder(spec: Spec) -> Any:
+    return array_ops.placeholder(dtypes.as_dtype(spec.dtype), spec.shape)
+
+
+def _call(op: Described, gradient: Any) -> tuple[list[Effect], str]:
+    graph = func_graph.FuncGraph("gradviz_probe")
+    count = len(op.inputs)
+    with graph.as_default(), record.stop_recording(), ops.name_scope("gradients"):
+        try:
+            upstream = [_placeholder(spec) if spec.differentiable else None for spec in op.outputs]
+            results = gradient(_StandIn(op, graph), *upstream)
+        except Exception as error:
+            if _is_refusal(error):
+                return ["raises"] * count, f"{type(error).__name__}: {error}".splitlines()[0]
+            return ["passes"] * count, ""  # it wanted values, which placeholders do not have
+        results = list(results) if isinstance(results, list | tuple) else [results]
+        fed = _ops_fed_by([tensor.op for tensor in upstream if tensor is not None], graph)
+    return [_effect(result, fed) for result in (results + [None] * count)[:count]], ""
+
+
+def _is_refusal(error: Exception) -> bool:
+    if isinstance(error, NotImplementedError):
+        return "symbolic" not in str(error) and "unknown" not in str(error)
+    worded = any(word in str(error).lower() for word in ("not supported", "not implemented"))
+    return type(error) is LookupError or (worded and not isinstance(error, TypeError))
+
+
+def _ops_fed_by(upstream: list[Any], graph: Any) -> set[Any]:
+    fed = set(upstream)
+    for op in graph.get_operations():
+        used = [tensor.op for tensor in op.inputs] + op.control_inputs
+        if op.type not in SHAPE_ONLY and not fed.isdisjoint(used):
+            fed.add(op)
+    return fed
+
+
+def _effect(result: Any, fed: set[Any]) -> Effect:
+    if result is None:
+        return "blocks"
+    values = result if isinstance(result, ops.SymbolicTensor) else getattr(result, "values", None)
+    return "zeroes" if isinstance(values, ops.SymbolicTensor) and values.op not in fed else "passes"

@@ -1,0 +1,152 @@
+"""Works out the requests that were made before gradviz was loaded, from what they left behind."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Any
+
+from tensorflow.python.framework import func_graph, ops
+
+from gradviz.capture.functions import last_op_id
+from gradviz.capture.origins import origin
+from gradviz.capture.read import code, naming
+from gradviz.capture.read.graphs import is_backward
+from gradviz.capture.read.owners import Owners, instances
+from gradviz.capture.record import stacks
+from gradviz.capture.record.nodes import Resource, TapeRecord, ref_of, split
+from gradviz.capture.record.notes import Asked, notes_of
+from gradviz.capture.record.requests import flat_tensors
+
+MOST_GRAPHS = 60
+Lines = dict[tuple[str, int], list[Any]]  # the forward ops made under each (file, line)
+
+
+def recovered_requests(namespace: dict[str, Any], owners: Owners) -> list[Asked]:
+    """Those of the newest graph that has any. A failed trace lives on in the last exception."""
+    traced = [g for g in instances(func_graph.FuncGraph) if hasattr(g, "_graph_key")]
+    traced = [g for g in traced if not re.search("backward|_grad_|gradviz", g.name)]
+    traced.sort(key=lambda graph: int(re.sub(r"\D", "", graph._graph_key) or 0), reverse=True)
+    for graph in traced[:MOST_GRAPHS]:
+        if requests := _traced_requests(graph, owners):
+            return requests
+    return _v1_requests(namespace)
+
+
+def cells_with_tapes() -> list[int]:
+    """The newest cell that opens a tape, or calls a function that does, or runs `fit`."""
+    trees = [(name, tree) for name in code.cells() if (tree := code.tree_of(name))]
+    takers = {"GradientTape", "fit", "train_on_batch"}
+    functions = [n for _, tree in trees for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)]
+    for _ in range(3):
+        takers |= {f.name for f in functions if _calls_any(ast.walk(f), takers)}
+    ran = (name for name, tree in trees if _calls_any(code.own_nodes(tree), takers))
+    return [number for name in ran if (number := code.cell_number(name))][:1]
+
+
+def _calls_any(nodes: Any, names: set[str]) -> bool:
+    return any(isinstance(n, ast.Call) and code.last_name(n.func) in names for n in nodes)
+
+
+def _v1_requests(namespace: dict[str, Any]) -> list[Asked]:
+    for file in code.cells():
+        calls = naming.asking_calls(ast.walk(code.tree_of(file) or ast.Pass()))
+        for call in sorted(calls, key=lambda call: -call.lineno):
+            loss = namespace.get(code.dotted(call.args[0]) or "")
+            if isinstance(loss, ops.SymbolicTensor) and not loss.graph.building_function:
+                listed = [*call.args[1:2], *(k.value for k in call.keywords if k.arg == "var_list")]
+                parts = [part for value in listed for part in getattr(value, "elts", [value])]
+                sources = flat_tensors([namespace.get(code.dotted(part) or "") for part in parts])
+                if not parts:
+                    sources = flat_tensors(loss.graph.get_collection("trainable_variables"))
+                stack, version = ((file, call.lineno, "<module>"),), last_op_id(loss.graph)
+                given = tuple(sources) or None
+                return [Asked((loss,), given, "graph", None, stack, False, loss.graph, version)]
+    return []
+
+
+def _traced_requests(graph: Any, owners: Owners) -> list[Asked]:
+    lines = _ops_by_line(graph)
+    statements = (code.statement_at(file, line) for file, line in lines)
+    functions = {code.scope_of(s): at[0] for s, at in zip(statements, lines, strict=True) if s}
+    requests = []
+    for function, file in functions.items():
+        for call in naming.asking_calls(code.own_nodes(function)):
+            made = [op for part in _defining(call, function) for op in _ops_of(part, file, lines)]
+            floats = [op for op in made if op.outputs and op.outputs[0].dtype.is_floating]
+            if floats:
+                loss = max(floats, key=lambda op: op._id)
+                in_keras = origin(file) == "library"
+                asked = Asked(
+                    targets=(loss.outputs[0],),
+                    sources=_keras_weights(graph, owners) if in_keras else None,
+                    tape=_tape(call, function, file, lines, graph),
+                    stack=stacks.plain(loss.traceback) if in_keras else ((file, call.lineno, ""),),
+                    graph=graph,
+                    version=loss._id,
+                )
+                requests.append(asked)
+    return sorted(requests, key=lambda asked: asked.version)
+
+
+def _ops_by_line(graph: Any) -> Lines:
+    by_traceback: dict[int, list[Any]] = {}
+    for op in graph.get_operations():
+        if op.traceback is not None and not is_backward(op):
+            by_traceback.setdefault(hash(op.traceback), []).append(op)
+    lines: Lines = {}
+    for group in by_traceback.values():
+        for file, line, function in stacks.plain(group[0].traceback):
+            if function == "func_graph_from_py_func":
+                break
+            if origin(file) == "user" or function == "train_step":
+                lines.setdefault((file, line), []).extend(group)
+    return lines
+
+
+def _ops_of(node: Any, file: str, lines: Lines) -> list[Any]:
+    numbers = range(node.lineno, node.end_lineno + 1)
+    return [op for number in numbers for op in lines.get((file, number), ())]
+
+
+def _defining(call: ast.Call, function: ast.AST) -> list[ast.AST]:
+    """The statements that give the loss of this call its value."""
+    name = code.dotted(call.args[0])
+    if name is None:
+        return [call.args[0]]
+    return [
+        node
+        for node in code.own_nodes(function)
+        if isinstance(node, ast.Assign | ast.AugAssign)
+        and node.lineno < call.lineno
+        and name in map(code.dotted, getattr(node, "targets", None) or [node.target])  # type: ignore[union-attr]
+    ]
+
+
+def _keras_weights(graph: Any, owners: Owners) -> tuple[Any, ...]:
+    handles = [outer for outer, _ in graph.captures if isinstance(outer, ops.EagerTensor)]
+    resources = [split(ref_of(handle))[0] for handle in handles]
+    pairs = ((r, r.variable()) for r in resources if isinstance(r, Resource) and r.variable)
+    return tuple(
+        resource
+        for resource, variable in pairs
+        if variable is not None
+        and owners.is_trainable(variable)
+        and not owners.untracked_by(variable)
+    )
+
+
+def _tape(call: ast.Call, function: ast.AST, file: str, lines: Lines, graph: Any) -> Any:
+    """The tape that the call names, with its `with` block for a span; None if it watches more."""
+    name = code.dotted(getattr(call.func, "value", call.func))
+    nodes = list(code.own_nodes(function))
+    if any(code.dotted(node) == f"{name}.watch" for node in nodes):
+        return None
+    tape = TapeRecord((), watches_variables=True)
+    for block in nodes:
+        opened = [item.optional_vars for item in getattr(block, "items", ())]
+        if any(other and code.dotted(other) == name for other in opened):
+            if ids := [op._id for op in _ops_of(block, file, lines)]:
+                tape.stack = ((file, getattr(block, "lineno", 0), ""),)
+                notes_of(graph).spans.append((tape, min(ids) - 1, max(ids)))
+    return tape if tape.stack else None

@@ -1,0 +1,141 @@
+"""Turns recorded stacks and graph ops' tracebacks into the user's lines."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Any
+
+from gradviz.capture.origins import origin
+from gradviz.capture.read import code
+from gradviz.capture.read.libraries import Libraries, LibraryFrame
+from gradviz.capture.record import stacks
+from gradviz.capture.record.stacks import Stack
+from gradviz.graph import Frame, Site
+
+_OPERATORS: dict[str, type[ast.AST]] = {
+    **dict.fromkeys(("greater", "greaterequal", "less", "lessequal"), ast.Compare),
+    **dict.fromkeys(("tensorequals", "tensornotequals"), ast.Compare),
+}
+
+
+class Sites:
+    """Stacks repeat, so each is read once."""
+
+    def __init__(self) -> None:
+        self._libraries = Libraries()
+        self._by_stack: dict[Stack, Site] = {}
+        self._by_traceback: dict[tuple[int, int], tuple[Site, Site | None]] = {}
+        self._frames: dict[tuple[int, int], Frame] = {}
+        self._makers: dict[str, Frame | None] = {}
+
+    def of_stack(self, stack: Stack) -> Site:
+        site = self._by_stack.get(stack)
+        if site is None:
+            is_plain = bool(stack) and isinstance(stack[0], tuple)
+            site = self._by_stack[stack] = self._plain(stack) if is_plain else self._recorded(stack)
+        return site
+
+    def of_graph_op(self, op: Any, caller: Site | None) -> Site:
+        """Within a function's body, the frames that traced it give way to those that called it."""
+        traceback = op.traceback
+        if traceback is None:
+            return caller or Site()
+        key = (hash(traceback), id(caller))
+        known = self._by_traceback.get(key)
+        if known is None:
+            site = self._plain(stacks.plain(traceback), caller)
+            known = self._by_traceback[key] = (site, caller)  # holding `caller` keeps its id taken
+        return known[0]
+
+    def _recorded(self, stack: Stack) -> Site:
+        frames, library = [], []
+        for key, offset in zip(stack[::2], stack[1::2], strict=True):
+            function = stacks.codes[key]
+            name = function.co_name
+            if offset == stacks.LIBRARY:
+                library.append(LibraryFrame(function.co_filename, function.co_firstlineno, name))
+                continue
+            if (key, offset) not in self._frames:
+                line, node = code.line_at(function, offset), code.node_at(function, offset)
+                self._frames[key, offset] = code.frame_at(function.co_filename, line, name, node)
+            frames.append(self._frames[key, offset])
+        return self._site(frames, library, self._libraries.call_name(library))
+
+    def _plain(self, stack: Stack, caller: Site | None = None) -> Site:
+        lines: list[tuple[str, int, str]] = []
+        library = []
+        for file, line, function in stack:
+            kind = origin(file)
+            if kind == "shell" and function == "run_code":
+                break
+            if caller is not None and function in (
+                "func_graph_from_py_func",
+                "function_def_to_graph",
+            ):
+                break
+            if kind == "user":
+                lines.append((file, line, function))
+            elif kind == "library" and not lines:
+                library.append(LibraryFrame(file, line, function))
+        call = self._libraries.call_name(library)
+        frames = [code.frame_at(*line) for line in lines[1:]]
+        if lines:
+            frames.insert(0, _exact_frame(*lines[0], call))
+        if caller is None:
+            return self._site(frames, library, call)
+        outer = [f for f in caller.frames[:1] if not frames or f[:2] != frames[-1][:2]]
+        site = self._site([*frames, *outer, *caller.frames[1:]], library, call)
+        if lines:
+            return site
+        return site._replace(call=caller.call or site.call, inside=site.inside or caller.inside)
+
+    def _site(self, frames: list[Frame], library: list[LibraryFrame], call: str) -> Site:
+        inside = self._libraries.keras_part(library)
+        made = None
+        if inside and self._libraries.runs_a_model(library):
+            if inside == "TFOpLambda":  # Keras 2's wrapper of a bare `tf.round(keras_tensor)`
+                inside = self._libraries.call_name([f for f in library if "keras" not in f.file])
+            if inside not in self._makers:
+                self._makers[inside] = _line_that_names(inside, [frame.file for frame in frames])
+            made = self._makers[inside]
+        return Site(tuple(frames), call, inside, made)
+
+
+def _simplified(name: str) -> str:
+    return re.sub(r"_v\d$|_", "", name.rpartition(".")[2]).lower()
+
+
+def _exact_frame(file: str, line: int, function: str, call: str) -> Frame:
+    """A traceback has no columns, and AutoGraph's only a statement's first line: find the call."""
+    statement = code.statement_at(file, line)
+    wanted = _simplified(call)
+    matches = [
+        node
+        for node in (code.header(statement) if statement and wanted else ())
+        if (isinstance(node, ast.Call) and _simplified(code.last_name(node.func)) == wanted)
+        or type(node) is _OPERATORS.get(wanted)
+    ]
+    on_line = [node for node in matches if getattr(node, "lineno", 0) == line]
+    if len(matches) == 1 or len(on_line) == 1:
+        node = (on_line or matches)[0]
+        return code.frame_at(file, getattr(node, "lineno", line), function, node)
+    return code.frame_at(file, line, function)
+
+
+def _line_that_names(part: str, files: list[str]) -> Frame | None:
+    """The newest line that makes or passes the Keras layer, loss or metric of this name."""
+    wanted = _simplified(part)
+    for file in code.user_files(files):
+        tree = code.tree_of(file)
+        named = [
+            node
+            for node in (ast.walk(tree) if tree else ())
+            if isinstance(node, ast.Name | ast.Attribute | ast.Constant)
+            and _simplified(code.last_name(node) or str(getattr(node, "value", ""))) == wanted
+        ]
+        if named:
+            node = max(named, key=lambda node: node.lineno)
+            function = getattr(code.scope_of(node), "name", "<module>")
+            return code.frame_at(file, node.lineno, function, node)
+    return None

@@ -1,0 +1,60 @@
+"""Compares the models that a step was traced for with the models as they are now."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from gradviz.capture.read.builder import Lookup
+from gradviz.capture.record.bindings import trainable_resources
+from gradviz.capture.record.nodes import Node, Resource, Written, split
+from gradviz.capture.record.notes import Asked, Binding
+from gradviz.capture.record.steps import last_step
+from gradviz.graph import Site, StaleTrace
+
+
+class Change(NamedTuple):
+    change: Literal["replaced", "unfrozen", "frozen"]
+    binding: Binding
+    resources: list[Resource]
+
+
+def changes(asked: Asked) -> list[Change]:
+    nodes = (split(s)[0] for s in asked.sources or () if isinstance(s, Node | Written))
+    trained = {node.seq: node for node in nodes if isinstance(node, Resource)}
+    return [change for binding in asked.bindings if (change := _change(binding, trained))]
+
+
+def _change(binding: Binding, trained: dict[int, Resource]) -> Change | None:
+    then = binding.model()
+    now = then if binding.namespace is None else binding.namespace.get(binding.name)
+    resources = trainable_resources(now)
+    if resources is None:
+        return None
+    untrained = [r for r in resources if r.seq not in trained and r.seq not in binding.trainable]
+    if now is not then:
+        was_trained = not binding.trainable.isdisjoint(trained)
+        return Change("replaced", binding, untrained) if was_trained and untrained else None
+    compiled_anew = binding.namespace is None and getattr(now, "train_function", None) is None
+    # With several losses in a step, as in a GAN, flags are switched back and forth on purpose.
+    if compiled_anew or len(last_step.runs) > 1:
+        return None
+    if untrained:
+        return Change("unfrozen", binding, untrained)
+    still = {resource.seq for resource in resources}
+    frozen = [trained[seq] for seq in sorted(binding.trainable - still) if seq in trained]
+    return Change("frozen", binding, frozen) if frozen else None
+
+
+def newcomers(found: list[Change]) -> list[Resource]:
+    """The variables of the models that have replaced the traced ones."""
+    return [r for change in found if change.change == "replaced" for r in change.resources]
+
+
+def describe(found: list[Change], lookup: Lookup, site: Site) -> tuple[StaleTrace, ...]:
+    described = []
+    for change, binding, resources in found:
+        variables = tuple(tensor.op for r in resources if (tensor := lookup.find(r)) is not None)
+        if variables:
+            in_fit = binding.namespace is None
+            described.append(StaleTrace(change, binding.name, variables, in_fit, site))
+    return tuple(described)

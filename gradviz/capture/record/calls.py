@@ -1,0 +1,50 @@
+"""Eager calls of traced functions."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable
+from types import FrameType
+from typing import Any
+
+from gradviz.capture.functions import writers
+from gradviz.capture.record.notes import Asked, requests_in
+from gradviz.capture.record.steps import last_step
+
+
+class Body:
+    """Note on a call: the traced function that ran, held weakly."""
+
+    __slots__ = ("_requests", "function", "name", "written")
+
+    def __init__(self, function: Any) -> None:
+        graph = function.graph
+        self.function = weakref.ref(function)
+        self.name: str = graph.name
+        self._requests: list[tuple[weakref.ref[Asked], Hashable]] = [
+            (weakref.ref(asked), last_step.key_for(asked)) for asked in requests_in(graph)
+        ]
+        # The arguments that it assigns to. A training step's assignments are updates, not ways.
+        self.written = [
+            position
+            for position, tensor in enumerate(() if self._requests else graph.inputs)
+            if tensor.dtype == "resource" and next(writers(tensor), None) is not None
+        ]
+
+    def ran(self) -> bool:
+        """Note one more call, and say whether it was a training step."""
+        for request, key in self._requests:
+            asked = request()
+            if asked is not None:
+                last_step.add(asked, key)
+        return bool(self._requests)
+
+
+def body_of_call(frame: FrameType | None) -> Body | None:
+    for _ in range(8):
+        if frame is None:
+            break
+        if frame.f_code.co_name == "_call_flat":
+            return Body(frame.f_locals["self"])
+        frame = frame.f_back
+    return None

@@ -1,0 +1,64 @@
+"""Hooks that see values cross between TensorFlow and NumPy or Python."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tensorflow.python.eager import context
+from tensorflow.python.framework import ops
+
+from gradviz.capture.record import stacks
+from gradviz.capture.record.history import history
+from gradviz.capture.record.nodes import KEY, Exit, Node, attach, layout_of, ref_of, split, tick
+from gradviz.capture.record.ops import mark_foreign
+from gradviz.capture.record.state import give_up, guarded, recorder, thread
+
+_PRINTING = frozenset({"__repr__", "__str__", "__format__", "numpy_text", "value_text"})
+
+
+def to_numpy(original: Callable[..., Any], tensor: Any) -> Any:
+    if recorder.on and not thread.paused:
+        try:
+            ref, caller = tensor.__dict__.get(KEY), sys._getframe(2)
+            if ref is not None and split(ref)[0].inputs and caller.f_code.co_name not in _PRINTING:
+                stack = stacks.capture(caller)[0]
+                history.exits.append(Exit(ref, stack, tick(), caller.f_code.co_name))
+        except Exception as error:
+            give_up(error)
+    return original(tensor)
+
+
+def to_tensor(original: Callable[..., Any], value: Any, *args: Any, **kwargs: Any) -> Any:
+    tensor = original(value, *args, **kwargs)
+    if type(value) is not int and tensor is not value and recorder.on and not thread.paused:
+        try:
+            mark_foreign(tensor, value)
+        except Exception as error:
+            give_up(error)
+    return tensor
+
+
+def numpy_function(
+    original: Callable[..., Any], func: Any, inp: Any, *args: Any, **kwargs: Any
+) -> Any:
+    results = original(func, inp, *args, **kwargs)
+    if not thread.paused and context.executing_eagerly():
+        _record_numpy_function(inp, results)
+    return results
+
+
+@guarded
+def _record_numpy_function(inputs: Any, results: Any) -> None:
+    """Eagerly it is no op at all, only a call; make it the op that it is in a graph."""
+    outputs = [t for t in (results if isinstance(results, list) else [results]) if t is not None]
+    tensors = (getattr(value, "handle", value) for value in inputs)
+    refs = tuple(ref_of(tensor) for tensor in tensors if isinstance(tensor, ops.EagerTensor))
+    flags = 0
+    for ref in refs:
+        flags |= split(ref)[0].flags
+    stack, scope = stacks.capture(sys._getframe())[0], context.context().scope_name
+    node = Node("PyFunc", refs, layout_of(outputs), stack, (), scope, thread.tapes, flags)
+    history.add(node)
+    attach(node, outputs)

@@ -1,0 +1,91 @@
+"""What is remembered apart from tensors' own histories, and the limits on all of it."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import deque
+
+from gradviz.capture.record.nodes import Exit, Node, Ref, Written, split, tick
+from gradviz.settings import settings
+
+RECENT_NODES = 10_000
+EARLIER_STEPS_NODES = 60_000  # about 25 MB
+
+
+class History:
+    """Keeps the newest nodes, for dead ends, and drops the oldest when too many stay alive."""
+
+    def __init__(self) -> None:
+        self.recent: deque[Node] = deque()
+        self.exits: deque[Exit] = deque(maxlen=1_000)
+        # When each outermost gradient request ended.
+        self.step_ends: deque[int] = deque([0, 0], maxlen=1_000)
+        self._last_targets: tuple[Ref, ...] = ()
+        self._older: list[weakref.ref[Node]] = []
+        self._sweep_at = 256
+        self._sweeping = threading.Lock()
+
+    def add(self, node: Node) -> None:
+        recent = self.recent
+        recent.append(node)
+        if len(recent) > RECENT_NODES:
+            # One at a time: batches would wake Python's cycle collector, which costs far more.
+            self._older.append(weakref.ref(recent.popleft()))
+            if len(self._older) > self._sweep_at and self._sweeping.acquire(blocking=False):
+                try:
+                    self._sweep()
+                finally:
+                    self._sweeping.release()
+
+    def end_step(self, targets: tuple[Ref, ...]) -> None:
+        self.step_ends.append(tick())
+        self._last_targets = targets
+
+    def _sweep(self) -> None:
+        alive = [node for ref in self._older if (node := ref()) is not None]
+        earlier = sum(node.seq < self.step_ends[-2] for node in alive)
+        if earlier > EARLIER_STEPS_NODES:
+            alive = self._drop(alive, earlier - EARLIER_STEPS_NODES // 2)
+        elif len(alive) > settings.max_ops:
+            alive = self._drop(alive, len(alive) - settings.max_ops * 3 // 4)
+        self._older = [weakref.ref(node) for node in alive]
+        self._sweep_at = len(alive) * 5 // 4 + 256
+
+    def _drop(self, alive: list[Node], count: int) -> list[Node]:
+        """Cut the `count` oldest nodes from their inputs, but for those that are still in use."""
+        in_use = self._in_use()
+        spared = []
+        for node in alive[:count]:
+            if node in in_use:
+                spared.append(node)
+            else:
+                node.inputs, node.note, node.attrs = None, None, ()
+        return spared + alive[count:]
+
+    def _in_use(self) -> set[Node]:
+        """The nearest old ancestors of recent work, such as a tensor made in a constructor."""
+        seen = {*self.recent.copy(), *(split(ref)[0] for ref in self._last_targets)}
+        limit = len(seen) + RECENT_NODES
+        queue = deque(seen)
+        while queue and len(seen) < limit:
+            for parent in parents(queue.popleft()):
+                if parent not in seen:
+                    seen.add(parent)
+                    queue.append(parent)
+        return seen
+
+
+def parents(node: Node) -> list[Node]:
+    found = []
+    for ref in node.inputs or ():
+        if isinstance(ref, Node):
+            found.append(ref)
+        else:
+            found.append(ref.node)
+            if type(ref) is Written:
+                found.append(ref.write)
+    return found
+
+
+history = History()

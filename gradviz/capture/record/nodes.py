@@ -1,0 +1,191 @@
+"""The history of an eager tensor. It is stored on the tensor, and dies with it."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from typing import Any, NamedTuple, TypeAlias
+
+from gradviz.capture.record.stacks import Stack
+
+KEY = "_gradviz"  # in the `__dict__` of tensors and graphs
+RESOURCE = 20  # DT_RESOURCE
+
+# Flags that each node inherits from its inputs.
+FROM_VARIABLE = 1
+FROM_GRADIENT = 2
+
+tick = itertools.count(1).__next__
+
+
+class TapeRecord:
+    """One `GradientTape`."""
+
+    __slots__ = ("id", "stack", "watched", "watches_variables")
+
+    def __init__(self, stack: Stack, watches_variables: bool) -> None:
+        self.id = tick()
+        self.stack = stack
+        self.watches_variables = watches_variables
+        # Each watched node's `seq` and port, or graph tensor's name, with the time of the call.
+        self.watched: dict[tuple[int, int] | str, int] = {}
+
+
+class Node:
+    """One op that ran, or one tensor that came from nowhere."""
+
+    __slots__ = (
+        "__weakref__",
+        "attrs",
+        "flags",
+        "inputs",
+        "layout",
+        "note",
+        "scope",
+        "seq",
+        "stack",
+        "tapes",
+        "type",
+    )
+    first_tensor_id = 0  # older tensors were computed while nothing was recording
+
+    def __init__(
+        self,
+        type: str,
+        inputs: tuple[Ref, ...] | None,
+        layout: tuple[Any, ...],
+        stack: Stack = (),
+        attrs: tuple[Any, ...] = (),
+        scope: str = "",
+        tapes: tuple[TapeRecord, ...] = (),
+        flags: int = 0,
+        note: Any = None,
+    ) -> None:
+        self.type = type
+        self.inputs = inputs  # None where the history was dropped, or never seen
+        self.layout = layout  # the device, then each output's dtype and shape
+        self.stack = stack
+        self.attrs = attrs
+        self.scope = scope
+        self.tapes = tapes
+        self.flags = flags
+        self.note = note
+        self.seq = tick()
+
+
+class Resource(Node):
+    """A variable, or another resource such as an iterator."""
+
+    __slots__ = ("name", "requested", "trainable", "variable", "written")
+
+    def __init__(self, layout: tuple[Any, ...], stack: Stack = ()) -> None:
+        super().__init__("Resource", (), layout, stack)
+        self.variable: weakref.ref[Any] | None = None
+        self.name = ""
+        self.trainable = False
+        self.requested = False
+        self.written: Written | None = None
+
+    def adopt(self, handle: Any) -> None:
+        """Take the facts of the variable that owns `handle`, which may outlive it."""
+        owner = handle.__dict__.get("_parent_trackable")
+        variable = owner and owner()
+        if variable is None or not hasattr(variable, "trainable"):
+            return
+        shape = variable.shape
+        dimensions = None if shape.rank is None else tuple(shape)
+        self.layout = (handle.device, variable.dtype.as_datatype_enum, dimensions)
+        self.type, self.flags = "Variable", FROM_VARIABLE
+        self.variable = owner
+        self.name = variable._handle_name.removesuffix(":0")
+        self.trainable = variable.trainable
+
+
+class Output(NamedTuple):
+    """A node's second or later output; the node itself stands for its first."""
+
+    node: Node
+    port: int
+
+
+class Written(NamedTuple):
+    """A resource as it is after an assignment."""
+
+    node: Resource
+    write: Node
+
+
+Ref: TypeAlias = Node | Output | Written
+
+
+class Exit(NamedTuple):
+    """A tensor's value went to NumPy or Python."""
+
+    ref: Ref
+    stack: Stack
+    seq: int
+    method: str
+
+
+class Foreign(NamedTuple):
+    """Note on a constant that was made from a NumPy or Python value."""
+
+    is_array: bool
+
+
+class LossArguments(NamedTuple):
+    """Note on an op inside a library's loss function. Graph tensors stand for themselves."""
+
+    name: str
+    labels: Any
+    predictions: Any
+
+
+def split(ref: Ref) -> tuple[Node, int]:
+    if isinstance(ref, Node):
+        return ref, 0
+    return ref.node, ref.port if isinstance(ref, Output) else 0
+
+
+def attach(node: Node, outputs: Any) -> None:
+    for port, tensor in enumerate(outputs):
+        tensor.__dict__[KEY] = Output(node, port) if port else node
+
+
+_layouts: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+
+
+def layout_of(outputs: Any) -> tuple[Any, ...]:
+    if len(outputs) == 1:
+        tensor = outputs[0]
+        layout: tuple[Any, ...] = (tensor.device, tensor._datatype_enum(), tensor._shape_tuple())
+    else:
+        parts = [outputs[0].device if outputs else ""]
+        for tensor in outputs:
+            parts += tensor._datatype_enum(), tensor._shape_tuple()
+        layout = tuple(parts)
+    shared = _layouts.get(layout)
+    if shared is None:
+        if len(_layouts) > 20_000:
+            _layouts.clear()
+        shared = _layouts[layout] = layout
+    return shared
+
+
+def ref_of(tensor: Any) -> Ref:
+    """The history of an eager tensor; one that has none gets a leaf."""
+    ref: Ref | None = tensor.__dict__.get(KEY)
+    if ref is None:
+        layout = layout_of((tensor,))
+        if layout[1] == RESOURCE:
+            ref = Resource(layout)
+        elif tensor._id < Node.first_tensor_id:
+            ref = Node("Tensor", None, layout)
+        else:
+            ref = Node("Const", (), layout)
+        tensor.__dict__[KEY] = ref
+    if type(ref) is Resource:
+        if ref.variable is None:
+            ref.adopt(tensor)
+        return ref.written or ref
+    return ref

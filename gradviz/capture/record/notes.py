@@ -1,0 +1,81 @@
+"""What a graph does not say of itself: its tapes, its losses and its gradient requests."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gradviz.capture.functions import traced_graph
+from gradviz.capture.record.nodes import KEY, LossArguments, TapeRecord, tick
+from gradviz.capture.record.stacks import Stack
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A gradient function that raised."""
+
+    op_type: str
+    identity: int | None  # `id` of the eager op's attrs, or of the graph op
+    message: str
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A model that a traced step referred to, as it was at the time of tracing."""
+
+    name: str
+    model: weakref.ref[Any]
+    namespace: dict[str, Any] | None  # the globals that hold it; None for the model of `fit`
+    trainable: frozenset[int]  # the `seq` of each of its trainable variables
+
+
+@dataclass(eq=False)
+class Asked:
+    """One gradient request. Eager tensors stand as their `Ref`, graph tensors as themselves."""
+
+    targets: tuple[Any, ...]
+    sources: tuple[Any, ...] | None  # None where they are not known
+    engine: Literal["tape", "graph"] = "tape"
+    tape: TapeRecord | None = None
+    stack: Stack = ()
+    fills_zeros: bool = False
+    graph: Any = None
+    version: int = 0  # the id of `graph`'s last op at the time
+    missing: tuple[bool, ...] | None = None  # for each source, whether it got None
+    failure: Failure | None = None
+    bindings: tuple[Binding, ...] = ()
+    seq: int = field(default_factory=tick)
+    end: int = 0  # `seq` or `version` once the backward pass was over
+
+
+@dataclass(eq=False)
+class GraphNotes:
+    id: int = field(default_factory=tick)
+    # While each tape was recording: after the op with the first id, up to that with the second.
+    spans: list[tuple[TapeRecord, int, int | None]] = field(default_factory=list)
+    losses: dict[int, LossArguments] = field(default_factory=dict)  # by op id
+    requests: list[Asked] = field(default_factory=list)  # those of nested graphs too
+
+    def tapes_at(self, op_id: int) -> tuple[TapeRecord, ...]:
+        return tuple(
+            tape
+            for tape, start, end in self.spans
+            if start < op_id and (end is None or op_id <= end)
+        )
+
+
+def notes_of(graph: Any) -> GraphNotes:
+    notes: GraphNotes | None = getattr(graph, KEY, None)
+    if notes is None:
+        notes = GraphNotes()
+        setattr(graph, KEY, notes)
+    return notes
+
+
+def requests_in(graph: Any) -> list[Asked]:
+    """The requests that were traced into `graph` or into any function that it calls."""
+    nested = map(traced_graph, graph._functions.values())
+    noted = (getattr(inner, KEY, None) for inner in (graph, *nested))
+    found = {asked for notes in noted if notes is not None for asked in notes.requests}
+    return sorted(found, key=lambda asked: asked.seq)

@@ -1,0 +1,70 @@
+"""The off switch that every hook obeys, and what each thread is in the middle of."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from gradviz.capture.record.nodes import TapeRecord
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Recorder:
+    on = False
+    fault: str | None = None
+    cell = 0
+
+
+class Thread(threading.local):
+    tapes: tuple[TapeRecord, ...] = ()
+    paused = False
+    requests = 0  # how many gradient requests are under way, one within another
+
+
+recorder = Recorder()
+thread = Thread()
+
+
+def give_up(error: Exception) -> None:
+    """Stop recording after a fault of ours; the user's code must go on."""
+    if isinstance(error, RecursionError) or not recorder.on:
+        return  # the user's stack is full, which is theirs to find out
+    recorder.on = False
+    recorder.fault = repr(error)
+    with suppress(Warning):  # warnings may be set to raise
+        warnings.warn(
+            f"gradviz stopped recording after a fault of its own: {error!r}. Your code is not "
+            "affected. `%reload_ext gradviz` starts it again.",
+            stacklevel=2,
+        )
+
+
+def guarded(observe: Callable[P, R]) -> Callable[P, R | None]:
+    @wraps(observe)
+    def safely(*args: P.args, **kwargs: P.kwargs) -> R | None:
+        if recorder.on:
+            try:
+                return observe(*args, **kwargs)
+            except Exception as error:
+                give_up(error)
+        return None
+
+    return safely
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Record nothing of what gradviz itself runs."""
+    before, thread.paused = thread.paused, True
+    thread.requests += 1
+    try:
+        yield
+    finally:
+        thread.paused = before
+        thread.requests -= 1

@@ -1,0 +1,100 @@
+"""Hooks that follow the user's tapes: when each records, and what it was told to watch."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tensorflow.python.eager import context, execute, tape
+from tensorflow.python.framework import ops
+
+from gradviz.capture.functions import last_op_id
+from gradviz.capture.record import requests, stacks
+from gradviz.capture.record.nodes import TapeRecord, ref_of, split, tick
+from gradviz.capture.record.notes import notes_of
+from gradviz.capture.record.ops import on_op
+from gradviz.capture.record.state import guarded, thread
+
+
+class FollowedTape(tape.Tape):  # type: ignore[misc]
+    """TensorFlow's handle of a tape, with room for our record of it."""
+
+    __slots__ = ("record",)
+
+
+def listen() -> None:
+    """See this thread's ops. Callbacks are thread-local, and other tools undo the swap."""
+    context.context().add_op_callback(on_op)
+    execute.execute = execute.execute_with_callbacks
+
+
+def new_tape(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    opened = original(*args, **kwargs)
+    return _follow(opened, kwargs.get("watch_accessed_variables", True)) or opened
+
+
+def resume_tape(original: Callable[..., Any], resumed: Any) -> None:
+    original(resumed)
+    if isinstance(resumed, FollowedTape):
+        _start(resumed.record)
+
+
+def pause_tape(original: Callable[..., Any], ended: Any) -> None:
+    original(ended)
+    if isinstance(ended, FollowedTape):
+        thread.tapes = tuple(record for record in thread.tapes if record is not ended.record)
+        _end_span(ended.record)
+        requests.note_step_without_weights(ended.record)
+
+
+def watch(original: Callable[..., Any], watcher: Any, value: Any) -> None:
+    original(watcher, value)
+    if isinstance(watcher, FollowedTape):
+        _watched(watcher.record, value)
+
+
+@guarded
+def _follow(opened: Any, watches_variables: bool) -> FollowedTape | None:
+    caller = sys._getframe()
+    for _ in range(7):
+        if caller.f_code.co_filename.endswith("script_ops.py"):
+            return None  # the private tape of a py_function, perhaps in a tf.data thread
+        caller = caller.f_back or caller
+    if thread.paused:
+        return None
+    listen()
+    followed = FollowedTape(opened._tape)
+    followed.record = TapeRecord(stacks.capture(sys._getframe())[0], watches_variables)
+    _start(followed.record)
+    return followed
+
+
+@guarded
+def _start(record: TapeRecord) -> None:
+    thread.tapes = (*thread.tapes, record)
+    if not context.executing_eagerly():
+        graph = ops.get_default_graph()
+        notes_of(graph).spans.append((record, last_op_id(graph), None))
+
+
+@guarded
+def _end_span(record: TapeRecord) -> None:
+    if not context.executing_eagerly():
+        graph = ops.get_default_graph()
+        notes = notes_of(graph)
+        notes.spans = [
+            (other, start, last_op_id(graph) if other is record and end is None else end)
+            for other, start, end in notes.spans
+        ]
+
+
+@guarded
+def _watched(record: TapeRecord, value: Any) -> None:
+    tensor = getattr(value, "handle", value)
+    now = tick() if context.executing_eagerly() else last_op_id(ops.get_default_graph())
+    if isinstance(tensor, ops.EagerTensor):
+        node, port = split(ref_of(tensor))
+        record.watched.setdefault((node.seq, port), now)
+    else:
+        record.watched.setdefault(tensor.name, now)

@@ -1,0 +1,74 @@
+"""What every rule is given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from gradviz.diagnose.flow import Flow
+from gradviz.diagnose.ways import Ways
+from gradviz.diagnosis import Status
+from gradviz.graph import Frame, Graph, Op, Tensor
+
+_NAMES_A_CLASS = re.compile(r"(?!.*Wrapper)[A-Z]\w+")
+
+
+class Case:
+    """Findings that rules return give ops' indices where a Diagnosis gives nodes'."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.request = graph.request
+        self.flow = Flow(graph)
+        self.ways = Ways(self.flow)
+
+    def status(self, tensor: Tensor | None) -> Status:
+        return self.flow.status(tensor)
+
+    @cached_property
+    def statuses(self) -> list[Status]:
+        return [self.status(source.tensor) for source in self.request.sources]
+
+    def sources_among(self, ops: set[int]) -> tuple[int, ...]:
+        return tuple(i for i, source in enumerate(self.request.sources) if source.tensor.op in ops)
+
+    def name_of(self, op: int) -> str:
+        return self._source_names.get(op) or self.graph.ops[op].name or self.graph.ops[op].type
+
+    @cached_property
+    def _source_names(self) -> dict[int, str]:
+        return {source.tensor.op: source.name for source in self.request.sources}
+
+    @cached_property
+    def behind_derivatives(self) -> set[int]:
+        """The ops behind a tensor whose derivative the loss uses."""
+        return self.flow.upstream(tensor.op for tensor in self.graph.differentiated)
+
+
+def line_of(op: Op) -> Frame | None:
+    return op.site.frames[0] if op.site.frames else None
+
+
+def blamed_line(op: Op) -> Frame | None:
+    """For an op inside a built-in Keras part, `fit` is of less use than the line that made it."""
+    return op.site.made or line_of(op)
+
+
+def user_call(op: Op) -> str:
+    """What the user knows the op by, if that is not the op itself."""
+    call, line = op.site.call, line_of(op)
+    if op.site.made or not line:
+        call = op.site.inside
+    elif call.rpartition(".")[2] not in line.code and not _NAMES_A_CLASS.fullmatch(call):
+        written = re.match(r"([\w.]+)\(", line.code[slice(*line.span)]) if line.span else None
+        call = written[1] if written else "Variable" if call.startswith("Variable") else ""
+    plain = re.sub(r"[_.]|v\d$", "", call.lower())
+    is_same = plain.endswith(re.sub(r"v\d$", "", op.type.lower()))
+    return "" if is_same or re.search(r"\b(fit|gradients?)$", call) else call
+
+
+def some_names(names: Iterable[str], most: int = 3) -> str:
+    every = list(dict.fromkeys(names))
+    rest = f" and {len(every) - most} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest

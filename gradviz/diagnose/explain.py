@@ -1,0 +1,215 @@
+"""Puts one cut into words: one small function for each kind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gradviz.diagnose import fixes, rewrite
+from gradviz.diagnose.case import Case, blamed_line, line_of, user_call
+from gradviz.diagnose.ways import Cut
+from gradviz.graph import Frame, Op
+
+_SET_UP = ("__init__", "build")
+
+
+class Explanation(NamedTuple):
+    message: str
+    fix: str
+    source: Frame | None
+    related: tuple[tuple[str, Frame], ...] = ()
+
+
+def explain(case: Case, cut: Cut) -> Explanation:
+    op = case.graph.ops[cut.op]
+    explanation = _BY_KIND[cut.kind](case, cut, op)
+    if explanation.source is op.site.made and (ran := line_of(op)) and ran != op.site.made:
+        return explanation._replace(related=(*explanation.related, ("Run by", ran)))
+    return explanation
+
+
+def _about(op: Op, verdict: str, reason: str) -> str:
+    if call := user_call(op):
+        return f"{call} {verdict}: it uses {op.type}, which {reason}."
+    return f"{op.type} {verdict}: it {reason}."
+
+
+def _op_fix(op: Op) -> str:
+    known = fixes.KNOWN_OPS.get(op.type)
+    if op.site.call.endswith(".sample") or (op.site.call.startswith("random") and not known):
+        return fixes.SCORE_FUNCTION.text()
+    if known and known.fix is fixes.STRAIGHT_THROUGH:
+        return known.fix.text(rewrite.straight_through(line_of(op), op.type))
+    return (known.fix if known else fixes.REPLACE_OP).text()
+
+
+def _non_differentiable(case: Case, cut: Cut, op: Op) -> Explanation:
+    known = fixes.KNOWN_OPS.get(op.type)
+    if known:
+        reason = known.reason
+    elif op.outputs and not any(spec.differentiable for spec in op.outputs):
+        reason = f"returns {op.outputs[0].dtype} values, and only floats carry a gradient"
+    elif cut.edge.name and len(op.inputs) > 1:
+        reason = f"passes none back to its input `{cut.edge.name}`"
+    else:
+        reason = "is one of the ops that TensorFlow does not differentiate"
+    return Explanation(_about(op, "has no gradient", reason), _op_fix(op), blamed_line(op))
+
+
+def _unregistered(case: Case, cut: Cut, op: Op) -> Explanation:
+    known = fixes.KNOWN_OPS.get(op.type)
+    if known:
+        reason = known.reason
+    elif op.detail:
+        reason = f"has a gradient function that refuses ({op.detail.rstrip('.')})"
+    else:
+        reason = "has no gradient function in TensorFlow"
+    return Explanation(_about(op, "cannot be differentiated", reason), _op_fix(op), blamed_line(op))
+
+
+def _zero(case: Case, cut: Cut, op: Op) -> Explanation:
+    known = fixes.KNOWN_OPS.get(op.type)
+    reason = known.reason if known else "hands back zeros for this input, whatever the values"
+    return Explanation(
+        _about(op, "turns the gradient to zeros", reason), _op_fix(op), blamed_line(op)
+    )
+
+
+def _non_float(case: Case, cut: Cut, op: Op) -> Explanation:
+    user = case.graph.ops[cut.user]
+    if cut.op == cut.user:
+        converts = f"{user_call(op)} converts" if user_call(op) else "This cast converts"
+        message = f"{converts} to {op.outputs[0].dtype}, and only floats carry a gradient."
+        return Explanation(message, fixes.KEEP_FLOAT.text(), blamed_line(op))
+    name, dtype = case.name_of(cut.op), case.graph.spec(cut.edge).dtype
+    is_lookup = cut.edge.name in ("indices", "ids")
+    fix = fixes.ASK_EMBEDDING.text() if is_lookup else fixes.MAKE_FLOAT.text(source=name)
+    message = f"{name} is {dtype}, and only floats can have a gradient."
+    return Explanation(message, fix, line_of(op) or line_of(user))
+
+
+def _stopped(case: Case, cut: Cut, op: Op) -> Explanation:
+    call, line = user_call(op), blamed_line(op)
+    is_loop = op.role == "boundary" or (line is not None and "back_prop" in line.code)
+    if is_loop or call in ("map_fn", "scan", "while_loop", "foldl", "foldr"):
+        message = f"{call or 'This loop'} was given back_prop=False, so it passes no gradient back."
+        return Explanation(message, fixes.ALLOW_BACK_PROP.text(), line)
+    subject = f"{call} applies stop_gradient, which" if call else "stop_gradient"
+    message = f"{subject} makes a constant of its input, and there is no way round it."
+    return Explanation(message, fixes.REMOVE_STOP.text(rewrite.without_stop(line)), line)
+
+
+def _left(case: Case, cut: Cut, op: Op) -> Explanation:
+    line = line_of(op)
+    probably = "probably " if op.inferred else ""
+    if op.role != "exit":
+        message = (
+            f"Inside this py_function the value {probably}goes through NumPy, where no gradient "
+            "can follow. TensorFlow hands back zeros for it."
+        )
+        return Explanation(message, fixes.STAY_IN_TENSORFLOW.text(), line)
+    related = tuple(
+        ("Returns", back)
+        for index, _ in case.flow.consumers[cut.op][:1]
+        if (back := line_of(case.graph.ops[index])) and line and back[:2] != line[:2]
+    )
+    if ".predict" in op.site.call:
+        message = "predict returns a NumPy array, which TensorFlow then takes for a constant."
+        fix = fixes.CALL_THE_MODEL.text(rewrite.without_predict(line))
+        return Explanation(message, fix, line, related)
+    how = f", in {op.detail}," if op.detail else ""
+    message = (
+        f"The value {probably}leaves TensorFlow here{how} and comes back as a constant. "
+        "A gradient cannot follow it through NumPy or Python."
+    )
+    return Explanation(message, fixes.STAY_IN_TENSORFLOW.text(), line, related)
+
+
+def _outside_tape(case: Case, cut: Cut, op: Op) -> Explanation:
+    tape = case.request.tape
+    opened = tape.site.frames[0] if tape and tape.site.frames else None
+    frames = op.site.frames
+    subject = user_call(op) or op.type
+    message = f"{subject} ran while the tape was not recording, so the tape knows nothing of it."
+    set_up = next((frame.function for frame in frames if frame.function in _SET_UP), None)
+    if op.role == "gradient":
+        message = "This gradient was taken outside the outer tape, which takes it for a constant."
+        fix = fixes.NEST_THE_TAPES.text()
+    elif set_up:
+        fix = fixes.COMPUTE_EACH_STEP.text(function=set_up)
+    else:
+        # The line to move is the one in the same function as the tape, or else the outermost.
+        beside = (f for f in frames if opened and f.function == opened.function)
+        moved = next(beside, frames[-1] if frames else None)
+        line = "this line" if moved is None or moved is frames[0] else f"`{moved.code}`"
+        where = f" ({opened.place}, line {opened.line})" if opened else ""
+        fix = fixes.INTO_THE_TAPE.text(line=line, where=where)
+    return Explanation(message, fix, line_of(op))
+
+
+def _not_watched(case: Case, cut: Cut, op: Op) -> Explanation:
+    name, tape = case.name_of(cut.op), case.request.tape
+    used = line_of(case.graph.ops[cut.user])
+    if op.role != "variable" and (updated := rewrite.in_place(line_of(op))):
+        message = f"{name} is no longer a variable, and a tape watches only variables by itself."
+        related = (("Used at", used),) if used else ()
+        return Explanation(message, fixes.ASSIGN_IN_PLACE.text(updated), line_of(op), related)
+    if tape and any(tensor.op == cut.op for tensor, _ in tape.watched):
+        why = "was watched only after it had been used here"
+    elif op.role != "variable":
+        why = "is a plain tensor, and a tape watches only trainable variables by itself"
+    elif tape and not tape.watches_variables:
+        why = "was not watched, and the tape was made with watch_accessed_variables=False"
+    else:
+        why = "is not trainable, and a tape watches only trainable variables by itself"
+    source = name if name.isidentifier() else "variable" if op.role == "variable" else "tensor"
+    return Explanation(f"{name} {why}.", fixes.WATCH.text(source=source), used)
+
+
+def _through_variable(case: Case, cut: Cut, op: Op) -> Explanation:
+    call = user_call(op)
+    line = blamed_line(op)
+    if cut.edge is op.inputs[0]:
+        message = (
+            f"{case.name_of(cut.edge.op)} is assigned to here, and an assignment has no gradient."
+        )
+        return Explanation(message, fixes.NOT_TRAINABLE.text(), line)
+    in_metric = "Metric" in op.site.call or (line is not None and "metrics." in line.code)
+    variable = case.graph.ops[op.inputs[0].op]
+    if in_metric or variable.name.rpartition("/")[2].startswith(
+        ("total", "count", "true_", "false_")
+    ):
+        message = (
+            f"{call or 'This'} is a metric: it adds the values up in a variable, and a variable "
+            "keeps a value but not where it came from."
+        )
+        return Explanation(message, fixes.USE_A_LOSS.text(), line)
+    verb = "wrapped in a new variable" if call.startswith("Variable") else "stored in a variable"
+    message = f"The value is {verb} here, and a variable keeps a value but not where it came from."
+    return Explanation(message, fixes.USE_THE_TENSOR.text(), line)
+
+
+def _swapped(case: Case, cut: Cut, op: Op) -> Explanation:
+    message = (
+        "The labels and the predictions are probably swapped: the model's output goes in as the "
+        "labels, and this loss passes no gradient to its labels."
+    )
+    line = line_of(op)
+    is_loss = op.site.call not in ("cast", "argmax", "stop_gradient")
+    return Explanation(
+        message, fixes.SWAP_BACK.text(rewrite.swapped(line) if is_loss else None), line
+    )
+
+
+_BY_KIND: dict[str, Callable[[Case, Cut, Op], Explanation]] = {
+    "non-differentiable-op": _non_differentiable,
+    "no-gradient-registered": _unregistered,
+    "zero-gradient": _zero,
+    "non-float-dtype": _non_float,
+    "stop-gradient": _stopped,
+    "left-tensorflow": _left,
+    "outside-tape": _outside_tape,
+    "not-watched": _not_watched,
+    "through-variable": _through_variable,
+    "swapped-arguments": _swapped,
+}

@@ -1,0 +1,102 @@
+"""Rewrites the user's own line, where the repair is mechanical. Each gives None where it is not."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from gradviz.graph import Frame
+
+_PAIRS = (
+    ("labels", "logits"),
+    ("y_true", "y_pred"),
+    ("labels", "predictions"),
+    ("onehot_labels", "logits"),
+)
+
+
+def _call(frame: Frame | None) -> tuple[str, ast.Call] | None:
+    """The blamed call, if all of it is on this line."""
+    if frame is None or frame.span is None:
+        return None
+    text = frame.code[frame.span[0] : frame.span[1]]
+    try:
+        node = ast.parse(text, mode="eval").body
+    except SyntaxError:
+        return None
+    return (text, node) if isinstance(node, ast.Call) else None
+
+
+def _replaced(frame: Frame | None, text: str, bracket: bool = False) -> str:
+    assert frame is not None and frame.span is not None
+    before, after = frame.code[: frame.span[0]], frame.code[frame.span[1] :]
+    stands_alone = re.search(r"(^|[=(,]|return)\s*$", before) and re.match(r"\s*($|[),#])", after)
+    return f"{before}({text}){after}" if bracket and not stands_alone else f"{before}{text}{after}"
+
+
+def _text(call: str, node: ast.expr) -> str:
+    text = ast.get_source_segment(call, node) or ast.unparse(node)
+    is_atom = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
+    return text if is_atom else f"({text})"
+
+
+def straight_through(frame: Frame | None, op_type: str) -> str | None:
+    found = _call(frame)
+    if not found or len(found[1].args) != 1 or not found[0].lower().count(f"{op_type.lower()}("):
+        return None
+    value = _text(found[0], found[1].args[0])
+    return _replaced(frame, f"{value} + tf.stop_gradient({found[0]} - {value})", bracket=True)
+
+
+def without_stop(frame: Frame | None) -> str | None:
+    found = _call(frame)
+    if (
+        not found
+        or len(found[1].args) != 1
+        or not ast.unparse(found[1].func).endswith("stop_gradient")
+    ):
+        return None
+    # Without its stop, a straight-through estimator would be a different thing altogether.
+    value = found[1].args[0]
+    return None if isinstance(value, ast.BinOp) else _replaced(frame, _text(found[0], value))
+
+
+def without_predict(frame: Frame | None) -> str | None:
+    found = _call(frame)
+    if not found or not isinstance(found[1].func, ast.Attribute) or not found[1].args:
+        return None
+    model, batch = (_text(found[0], node) for node in (found[1].func.value, found[1].args[0]))
+    return _replaced(frame, f"{model}({batch})")
+
+
+def swapped(frame: Frame | None) -> str | None:
+    found = _call(frame)
+    if not found:
+        return None
+    call = found[1]
+    keywords = {keyword.arg: keyword for keyword in call.keywords}
+    pair = next((pair for pair in _PAIRS if all(name in keywords for name in pair)), None)
+    if pair:
+        first, second = (keywords[name] for name in pair)
+        first.value, second.value = second.value, first.value
+    elif len(call.args) >= 2:
+        call.args[:2] = call.args[1], call.args[0]
+    else:
+        return None
+    return _replaced(frame, ast.unparse(call))
+
+
+def in_place(frame: Frame | None) -> str | None:
+    """`w = w - step` as `w.assign_sub(step)`."""
+    match = re.fullmatch(
+        r"([\w.\[\]]+) *= *\1 *([-+]) *([^#;]+?) *(#.*)?", frame.code if frame else ""
+    )
+    if not match:
+        return None
+    try:
+        change = ast.parse(match[3], mode="eval").body
+    except SyntaxError:
+        return None
+    if isinstance(change, ast.BinOp) and isinstance(change.op, ast.Add | ast.Sub):
+        return f"{match[1]}.assign({match[1]} {match[2]} {match[3]})"
+    return f"{match[1]}.{'assign_sub' if match[2] == '-' else 'assign_add'}({match[3]})"

@@ -1,0 +1,177 @@
+"""Sources and loss terms whose gradient is cut: one finding for each culprit."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from gradviz.diagnose import fixes, terms
+from gradviz.diagnose.case import Case
+from gradviz.diagnose.explain import explain
+from gradviz.diagnose.flow import LIVE
+from gradviz.diagnose.rules.swapped import cuts_at_labels
+from gradviz.diagnose.ways import Cut
+from gradviz.diagnosis import Finding, LaterCut, Status
+from gradviz.graph import Edge
+
+MOST_WAYS = 20
+
+
+@dataclass
+class _Group:
+    """The cuts that are one mistake: the same line, run again or run for other variables."""
+
+    cuts: tuple[Cut, ...]  # of the first way that was found
+    way: list[int]
+    ops: dict[int, None] = field(default_factory=dict)
+    affects: dict[int, None] = field(default_factory=dict)
+    restores: dict[int, None] = field(default_factory=dict)
+    terms: list[int] = field(default_factory=list)
+
+
+class _Groups:
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.at_labels = cuts_at_labels(case)
+        self.by_key: dict[Hashable, _Group] = {}
+
+    def key(self, cut: Cut) -> Hashable:
+        op = self.case.graph.ops[cut.op]
+        frames = op.site.frames
+        if cut.kind == "outside-tape":
+            return cut.kind, frames[-1][:2] if frames else None  # one call, however many layers
+        if cut.op != cut.user and op.role in ("variable", "input"):
+            return cut.kind, op.role
+        return cut.kind, op.type, frames[0] if frames else cut.op, op.site.inside
+
+    def add(self, cuts: tuple[Cut, ...], way: Iterator[int]) -> tuple[_Group, bool]:
+        """Returns the culprit's group, and whether that is the only mistake on this way."""
+        if cuts[0].op in self.at_labels:
+            # What else the loss does to its labels is no second mistake.
+            later = (cut for cut in cuts[1:] if cut.op not in self.at_labels)
+            cuts = (cuts[0]._replace(kind="swapped-arguments"), *later)
+        key = self.key(cuts[0])
+        if key not in self.by_key:
+            self.by_key[key] = _Group(cuts, list(way) if len(self.by_key) < MOST_WAYS else [])
+        group = self.by_key[key]
+        own = [cut for cut in cuts if self.key(cut) == key]
+        group.ops.update(dict.fromkeys(cut.op for cut in own))
+        return group, len(own) == len(cuts)
+
+
+def find(case: Case) -> Iterator[Finding]:
+    groups = _Groups(case)
+    yield from _cut_sources(case, groups)
+    _raising_ops(case, groups)
+    _dead_terms(case, groups)
+    for group in groups.by_key.values():
+        yield _finding(case, groups, group)
+
+
+def _way(case: Case, *ops: int) -> Iterator[int]:
+    yield from ops[:-1]
+    yield from case.ways.ops_to_loss(ops[-1])
+
+
+def _cut_sources(case: Case, groups: _Groups) -> Iterator[Finding]:
+    for position, source in enumerate(case.request.sources):
+        status = case.statuses[position]
+        if status is Status.FLOWS or (
+            case.flow.level_of(source.tensor) == LIVE and source.observed != "none"
+        ):
+            continue
+        way = case.ways.from_source(source.tensor)
+        if way is None:
+            continue
+        if not way.cuts:
+            yield _unexplained(case, position)
+        elif way.cuts[0].kind != "zero-gradient" or source.tensor.op not in case.behind_derivatives:
+            group, is_alone = groups.add(way.cuts, _way(case, source.tensor.op, way.first))
+            group.affects[position] = None
+            if is_alone:
+                group.restores[position] = None
+
+
+def _raising_ops(case: Case, groups: _Groups) -> None:
+    """Such an op fails the whole request, even where a live way goes round it."""
+    failing = [i for i, status in enumerate(case.statuses) if status is Status.ERROR]
+    is_tape = case.request.engine == "tape"
+    blamed = {cut.op for group in groups.by_key.values() for cut in group.cuts[1:]}
+    for index in case.flow.raising if failing else ():
+        edge = next(edge for edge in case.graph.ops[index].inputs if edge.effect == "raises")
+        cut = Cut("no-gradient-registered", index, index, edge)
+        own = next((c for c in case.ways.cuts_at(index, edge) if c.op == index), cut)
+        known = groups.by_key.get(groups.key(own))
+        if index in blamed or (known and not is_tape):
+            continue
+        hit = failing if is_tape else case.sources_among(case.flow.before_raising([index]))
+        if hit:
+            group, _ = groups.add((own,), _way(case, index))
+            group.affects.update(dict.fromkeys(hit))
+            group.restores.update(dict.fromkeys(i for i in hit if _flows_but_for_raising(case, i)))
+
+
+def _flows_but_for_raising(case: Case, position: int) -> bool:
+    return case.flow.level_of(case.request.sources[position].tensor) == LIVE
+
+
+def _dead_terms(case: Case, groups: _Groups) -> None:
+    def counts(index: int, edge: Edge) -> bool:
+        is_meant = edge.effect == "stops" and index not in groups.at_labels
+        return terms.in_this_step(index, edge) and not is_meant
+
+    dead = terms.dead_terms(case.flow)
+    for term, (way, ops) in (case.ways.into(dead, counts) if dead else {}).items():
+        if way.cuts:
+            first = case.graph.ops[ops[0]].inputs
+            start = [edge.op for edge in first if edge[:2] in case.flow.sources][:1]
+            groups.add(way.cuts, _way(case, *start, *ops))[0].terms.append(term)
+
+
+def _finding(case: Case, groups: _Groups, group: _Group) -> Finding:
+    culprit, *rest = group.cuts
+    said = explain(case, culprit)
+    message, hidden = said.message, not group.affects
+    affects = tuple(sorted(group.affects))
+    later = {groups.key(cut): cut for cut in rest if groups.key(cut) != groups.key(culprit)}
+    restores = tuple(sorted(group.restores))
+    if hidden:
+        affects = case.sources_among(case.flow.upstream(group.terms, terms.in_this_step))
+        restores = () if later else affects
+        message += " Another term of the loss hides this: nothing is learnt from this one."
+    return Finding(
+        kind=culprit.kind,
+        severity="error",
+        op_type=case.graph.ops[culprit.op].type,
+        source=said.source,
+        message=message,
+        fix=said.fix,
+        nodes=tuple(group.ops),
+        affects=affects,
+        restores=restores,
+        later=tuple(_later(case, cut) for cut in later.values()),
+        way=tuple(group.way),
+        hidden=hidden,
+        related=said.related,
+    )
+
+
+def _later(case: Case, cut: Cut) -> LaterCut:
+    said = explain(case, cut)
+    return LaterCut(cut.kind, case.graph.ops[cut.op].type, cut.op, said.source, said.message)
+
+
+def _unexplained(case: Case, position: int) -> Finding:
+    name = case.request.sources[position].name
+    return Finding(
+        kind="non-differentiable-op",
+        severity="error",
+        op_type=None,
+        source=next(iter(case.request.site.frames), None),
+        message=(
+            f"TensorFlow returned None for {name}, though every op that gradviz saw on its way has "
+            "a gradient. A custom gradient probably returns None for it."
+        ),
+        fix=fixes.RETURN_GRADIENT.text(),
+        affects=(position,),
+    )

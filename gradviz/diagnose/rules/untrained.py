@@ -1,0 +1,65 @@
+"""Trainable variables that feed the loss, and whose gradient nobody asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradviz.diagnose import fixes
+from gradviz.diagnose.case import Case, line_of, some_names
+from gradviz.diagnosis import Finding, Severity
+from gradviz.graph import Frame, Variable
+
+
+def find(case: Case) -> Iterator[Finding]:
+    request = case.request
+    if not request.asked or not request.complete:
+        return
+    known = {s.op for s in case.flow.sources} | {op for t in case.graph.stale for op in t.variables}
+    forgotten = [
+        variable
+        for variable in case.graph.variables
+        if variable.trainable
+        and not variable.requested
+        and variable.op not in known
+        and case.flow.levels[variable.op]
+    ]
+    asked_at = next(iter(request.site.frames), None)
+    for holder in dict.fromkeys(variable.untracked_by for variable in forgotten):
+        if holder:
+            yield _untracked(case, holder, [v for v in forgotten if v.untracked_by == holder])
+    others = [variable for variable in forgotten if not variable.untracked_by]
+    if not request.sources and len(others) == len(forgotten):
+        message = "The list of variables to train is empty, so nothing learns."
+        yield _finding(others, "error", asked_at, message, fixes.LIST_AFTER_BUILD)
+    elif others and _trains_variables(case):
+        message = (
+            f"Nobody asks for the gradient of {_names(case, others)}, though the loss uses it."
+        )
+        yield _finding(others, "warning", asked_at, message, fixes.ADD_TO_SOURCES)
+
+
+def _trains_variables(case: Case) -> bool:
+    """Not so for a saliency map, or where the loss uses twins of all the sources."""
+    feeding = (source.op for source in case.flow.sources if source.op in case.flow.before_loss)
+    return any(case.graph.ops[op].role == "variable" for op in feeding)
+
+
+def _untracked(case: Case, holder: str, variables: list[Variable]) -> Finding:
+    names = _names(case, variables)
+    if "tf.Module" in holder:
+        why, fix = "a tf.Module does not list the weights of Keras 3 layers", fixes.KERAS_CONTAINER
+    else:
+        why, fix = "Keras 3 does not track a plain tf.Variable", fixes.ADD_WEIGHT
+    message = f"Nothing trains {names}, in {holder}: {why}."
+    return _finding(variables, "error", line_of(case.graph.ops[variables[0].op]), message, fix)
+
+
+def _names(case: Case, variables: list[Variable]) -> str:
+    return some_names(case.name_of(variable.op) for variable in variables)
+
+
+def _finding(
+    variables: list[Variable], severity: Severity, line: Frame | None, message: str, fix: fixes.Fix
+) -> Finding:
+    nodes = tuple(variable.op for variable in variables) if severity == "error" else ()
+    return Finding("not-trained", severity, None, line, message, fix.text(), nodes)

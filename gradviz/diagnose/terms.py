@@ -1,0 +1,47 @@
+"""Takes a loss apart into the terms that it adds up."""
+
+from __future__ import annotations
+
+from gradviz.diagnose.flow import LIVE, Flow
+from gradviz.graph import Edge, Op
+
+_ADDING = frozenset(
+    """Add AddV2 AddN Sub Neg Sum Mean Cast Reshape Squeeze ExpandDims Identity Pack ConcatV2
+    EnsureShape CheckNumerics Argument Result LoopVariable LoopResult""".split()
+)
+_MULTIPLYING = frozenset({"Mul", "MulNoNan"})
+_DIVIDING = frozenset({"Div", "RealDiv", "DivNoNan"})
+
+
+def in_this_step(_: int, edge: Edge) -> bool:
+    """What an earlier step left in a variable, such as a moving average, is data to this one."""
+    return edge.effect != "measures" and edge.carrier != "earlier-write"
+
+
+def dead_terms(flow: Flow) -> list[int]:
+    """The ops of the largest terms that depend on a source and pass a gradient to none."""
+    ops = flow.graph.ops
+    depends = flow.downstream(flow.sources, in_this_step)
+    dead = []
+    seen = {target.op for target in flow.request.targets}
+    pending = [index for index in seen if index in flow.carrying or len(seen) > 1]
+    while pending:
+        index = pending.pop()
+        if index not in depends:
+            continue
+        if index not in flow.carrying:
+            dead.append(index)
+            continue
+        for edge in _parts(ops[index], depends, flow):
+            if edge.op not in seen and flow.lets_through(index, edge) == LIVE:
+                seen.add(edge.op)
+                pending.append(edge.op)
+    return sorted(dead)
+
+
+def _parts(op: Op, depends: set[int], flow: Flow) -> list[Edge]:
+    varying = [edge for edge in op.inputs if edge.op in depends or edge.op in flow.carrying]
+    if op.type in _ADDING:
+        return varying
+    is_scaled = op.type in _MULTIPLYING or (op.type in _DIVIDING and varying[:1] == [op.inputs[0]])
+    return varying if is_scaled and len(varying) == 1 else []

@@ -1,0 +1,9 @@
+"""The exceptions that gradviz raises."""
+
+
+class CheckError(ValueError):
+    """A check cannot be made with what it was given. The message says what would work."""
+
+
+class GradientError(AssertionError):
+    """Raised by `Report.raise_for_errors`, with the text of the findings."""

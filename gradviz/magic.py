@@ -1,0 +1,206 @@
+"""`%gradcheck`: parse the line, evaluate it, call the API, display."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import sys
+from typing import Any
+
+from IPython.core import magic_arguments
+from IPython.core.error import UsageError
+from IPython.core.magic import (
+    Magics,
+    line_cell_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+)
+from traitlets import Bool, Int, observe
+
+from gradviz import api, magic_line
+from gradviz.capture import switch
+from gradviz.errors import CheckError
+from gradviz.hints import Hints
+from gradviz.report import Report
+from gradviz.settings import Settings, settings
+
+
+@magics_class
+class GradvizMagics(Magics):
+    hints = Bool(True, help="Print the cause under a cell that fails for want of a gradient.").tag(
+        config=True
+    )
+    max_ops = Int(
+        Settings.max_ops,
+        min=100,
+        help="The most ops that are kept of one step, and read in a check.",
+    ).tag(config=True)
+
+    shell: Any
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self._hints = Hints()
+        self._cell = ""
+
+    @observe("max_ops")
+    def _apply_setting(self, change: dict[str, Any]) -> None:
+        setattr(settings, change["name"], change["new"])
+
+    def before_cell(self, info: Any = None) -> None:
+        self._cell = getattr(info, "raw_cell", None) or ""
+        switch.begin_cell()
+
+    def after_cell(self, result: Any = None) -> None:
+        api.end_cell(self.shell.user_ns)
+        is_checked = self._cell.lstrip().startswith("%%gradcheck") or self._in_cell_magic
+        if self.hints and not is_checked:
+            error = getattr(result, "error_in_exec", None)
+            if line := self._hints.after_cell(error, self.shell.user_ns):
+                print(line, file=sys.stderr)
+
+    _in_cell_magic = False
+
+    @no_var_expand
+    @needs_local_scope
+    @magic_arguments.magic_arguments()
+    @magic_arguments.argument(
+        "TARGET",
+        nargs="?",
+        help="A Python expression: a tensor, an op, its name in quotes, a list of these, a "
+        "function that returns the loss, or a compiled Keras model. By default, the last "
+        "gradient request.",
+    )
+    @magic_arguments.argument(
+        "--wrt",
+        metavar="EXPR",
+        help="The sources: variables, tensors, any nest of them, or a model.",
+    )
+    @magic_arguments.argument(
+        "--data", metavar="EXPR", help="One batch (x, y), for a Keras model of unknown shapes."
+    )
+    @magic_arguments.argument(
+        "--numeric",
+        action="store_true",
+        help="Look at values, and compare with finite differences.",
+    )
+    @magic_arguments.argument("-o", action="store_true", help="Also return the report.")
+    @magic_arguments.argument("-q", action="store_true", help="Display nothing.")
+    @line_cell_magic
+    def gradcheck(
+        self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
+    ) -> Report | None:
+        """Find the op that cuts the gradient, name your line, and draw it in red.
+
+        As %%gradcheck it runs the cell first, and checks even if the cell raised.
+
+        Examples::
+
+            %gradcheck                      # after a failure, as you would use %debug
+            %gradcheck loss
+            %gradcheck loss --wrt [w, b]
+            report = %gradcheck -o -q model
+        """
+        try:
+            parsed = magic_line.parse(line)
+            if cell is not None:
+                self._run(cell)
+            report = self._check(parsed, {**self.shell.user_ns, **(local_ns or {})})
+        except CheckError as error:
+            typed = f"{'%' if cell is None else '%%'}gradcheck {line}".strip()
+            raise UsageError(f"`{typed}`: {error}") from None
+        if "-q" not in parsed.switches:
+            report._ipython_display_()
+        if "-o" not in parsed.switches:
+            return None
+        # As the cell's result it would be displayed a second time.
+        last_line = self._cell.strip().rpartition("\n")[2]
+        is_result = last_line.startswith("%gradcheck") and not last_line.endswith(";")
+        report._skip_next_display = is_result or cell is not None
+        return report
+
+    def _run(self, cell: str) -> None:
+        self._in_cell_magic = True
+        try:
+            result = self.shell.run_cell(cell)
+        finally:
+            self._in_cell_magic = False
+        if isinstance(result.error_in_exec, KeyboardInterrupt):
+            raise KeyboardInterrupt
+        if result.error_before_exec:
+            raise CheckError("the cell could not be run, so there is nothing to check.")
+
+    def _check(self, parsed: magic_line.Line, names: dict[str, Any]) -> Report:
+        if "-q" not in parsed.switches and hasattr(self.shell, "kernel"):
+            from gradviz.render.layout import warm_up
+
+            warm_up()
+        target = _evaluate(parsed.target, names, "the target") if parsed.target else None
+        values = {flag: _evaluate(text, names, flag) for flag, text in parsed.values.items()}
+        name = parsed.target.strip("'\"") if 0 < len(parsed.target) <= 40 else None
+        numeric = "--numeric" in parsed.switches
+        return api.run_check(
+            target, values.get("--wrt"), numeric, values.get("--data"), name, names
+        )
+
+    def complete_flag(self, _: Any, event: Any) -> list[str]:
+        from IPython.core.error import TryNext
+
+        if not event.symbol.startswith("-") and not re.search(r"\s--?[\w-]*$", event.line):
+            raise TryNext
+        return list(magic_line.FLAGS)
+
+
+def _evaluate(expression: str, names: dict[str, Any], role: str) -> Any:
+    try:
+        value = eval(compile(expression, "<gradcheck>", "eval"), names)
+    except SyntaxError as error:
+        raise CheckError(
+            f"syntax error in {role}, `{expression}` ({error.msg}). It must be one Python "
+            "expression, such as loss or [w, b]."
+        ) from None
+    except NameError as error:
+        missing = error.name or ""
+        if re.search(rf"\s-{missing}$", f" {expression}") and len(missing) == 1:
+            raise CheckError(magic_line.unknown_flag(f"-{missing}")) from None
+        nearest = difflib.get_close_matches(missing, [n for n in names if not n.startswith("_")], 1)
+        advice = f"Did you mean {nearest[0]}?" if nearest else "Run the cell that defines it first."
+        raise CheckError(
+            f"{error}. {advice} For a loss inside a function or fit, use a bare %gradcheck."
+        ) from None
+    except Exception as error:
+        raise CheckError(
+            f"{role}, `{expression}`, raised {type(error).__name__}: {error}"
+        ) from None
+    if value is None:
+        raise CheckError(
+            f"{role}, `{expression}`, is None (NoneType). Give a tensor or a variable."
+        )
+    return value
+
+
+def load(shell: Any) -> None:
+    if "GradvizMagics" in shell.magics_manager.registry:
+        switch.resume()
+        return
+    magics = GradvizMagics(shell)
+    shell.register_magics(magics)
+    shell.events.register("pre_run_cell", magics.before_cell)
+    shell.events.register("post_run_cell", magics.after_cell)
+    shell.set_hook("complete_command", magics.complete_flag, re_key="%%?gradcheck")
+    switch.start()
+
+
+def unload(shell: Any) -> None:
+    magics = shell.magics_manager.registry.pop("GradvizMagics", None)
+    if magics is None:
+        return
+    for table in shell.magics_manager.magics.values():
+        table.pop("gradcheck", None)
+    shell.events.unregister("pre_run_cell", magics.before_cell)
+    shell.events.unregister("post_run_cell", magics.after_cell)
+    shell.strdispatchers["complete_command"].regexs.pop(re.compile("%%?gradcheck"), None)
+    if magics in shell.configurables:
+        shell.configurables.remove(magics)
+    switch.stop()

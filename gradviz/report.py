@@ -1,0 +1,107 @@
+"""What a check returns."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gradviz import serial
+from gradviz.diagnosis import Diagnosis, Finding, SourceResult, Status
+from gradviz.errors import GradientError
+from gradviz.render.text import text
+from gradviz.version import __version__
+
+SUFFIXES = (".html", ".svg", ".dot", ".json", ".txt")
+
+
+class Report:
+    """The result of a check. It holds no tensor, variable or model."""
+
+    def __init__(
+        self, diagnosis: Diagnosis, status_of: Callable[[Any], Status] | None = None
+    ) -> None:
+        self._diagnosis = diagnosis
+        self._status_of = status_of
+        self._skip_next_display = False
+        self.widget: Any = None  # the panel, once it has been displayed in a notebook
+
+    @property
+    def ok(self) -> bool:
+        """True if no finding is an error."""
+        return self._diagnosis.ok
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Most important first."""
+        return self._diagnosis.findings
+
+    @property
+    def sources(self) -> tuple[SourceResult, ...]:
+        """Each with its `name` and `status`."""
+        return self._diagnosis.sources
+
+    def status(self, source: Any) -> Status:
+        """What TensorFlow would return if asked for this variable, tensor or name alone."""
+        if isinstance(source, str):
+            for known in self.sources:
+                if known.name in (source, source.removesuffix(":0")):
+                    return known.status
+            listed = ", ".join(known.name for known in self.sources[:5]) or "none"
+            raise KeyError(f"no source is named {source!r}; the first are: {listed}")
+        if self._status_of is None:
+            raise TypeError(
+                "a loaded report knows its sources only by name: status('dense/kernel')"
+            )
+        return self._status_of(source)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole report as plain JSON."""
+        return serial.to_dict(self._diagnosis, __version__)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write .html, .svg, .dot, .json or .txt, by the suffix. A failure leaves any old file."""
+        file = Path(path).expanduser()
+        content = self._as(file.suffix.lower())
+        if not file.parent.is_dir():
+            raise FileNotFoundError(f"cannot save {file}: there is no folder {file.parent}")
+        if file.is_dir():
+            raise IsADirectoryError(f"cannot save {file}: it is a folder")
+        file = file.resolve()
+        partial = file.with_name(f".{file.name}.{os.getpid()}.part")
+        try:
+            partial.write_text(content, encoding="utf-8", errors="replace")
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def raise_for_errors(self) -> None:
+        """Raise GradientError, with the text of the findings, unless the report is ok."""
+        if not self.ok:
+            raise GradientError(f"\n{self}")
+
+    def _as(self, suffix: str) -> str:
+        if suffix == ".json":
+            return json.dumps(self.to_dict(), separators=(",", ":"))
+        if suffix == ".txt":
+            return f"{self}\n"
+        if suffix not in SUFFIXES:
+            raise ValueError(f"cannot save as {suffix!r}; use one of {', '.join(SUFFIXES)}")
+        from gradviz.render import html, picture
+
+        return {".html": html.page, ".svg": picture.svg, ".dot": picture.dot}[suffix](
+            self._diagnosis
+        )
+
+    def __repr__(self) -> str:
+        return text(self._diagnosis)
+
+    def _ipython_display_(self) -> None:
+        from gradviz.render.display import show
+
+        if self._skip_next_display:
+            self._skip_next_display = False
+        else:
+            self.widget = show(self._diagnosis)

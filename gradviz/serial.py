@@ -1,0 +1,87 @@
+"""A Diagnosis as plain JSON, and back. The format is described in docs/api.md."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import types
+import typing
+from collections.abc import Callable
+from enum import Enum
+from functools import cache
+from typing import Any
+
+from gradviz.diagnosis import Diagnosis, Node
+
+FORMAT = 1
+# These fields repeat from node to node, so each value is stored once and nodes give its index.
+_SHARED = ("outputs", "device", "scope", "site", "attrs")
+
+
+def to_dict(diagnosis: Diagnosis, version: str) -> dict[str, Any]:
+    tables: dict[str, dict[Any, int]] = {field: {} for field in _SHARED}
+    nodes = []
+    for node in diagnosis.nodes:
+        row = {}
+        for field, value in zip(Node._fields, node, strict=True):
+            if field in tables:
+                row[field] = tables[field].setdefault(value, len(tables[field]))
+            elif value is not None:
+                row[field] = _plain(value)
+        nodes.append(row)
+    return {
+        "format": FORMAT,
+        "gradviz": version,
+        "ok": diagnosis.ok,
+        **_plain(dataclasses.replace(diagnosis, nodes=())),
+        "nodes": nodes,
+        "tables": {field: [_plain(value) for value in table] for field, table in tables.items()},
+    }
+
+
+def from_dict(data: dict[str, Any]) -> Diagnosis:
+    """Raises KeyError, IndexError, TypeError or ValueError where `data` is not of this format."""
+    hints = typing.get_type_hints(Node)
+    tables = {f: [_reader(hints[f])(value) for value in data["tables"][f]] for f in _SHARED}
+    readers = {f: tables[f].__getitem__ if f in tables else _reader(hints[f]) for f in hints}
+    nodes = tuple(
+        Node(**{field: readers[field](value) for field, value in row.items() if field in readers})
+        for row in data["nodes"]
+    )
+    diagnosis: Diagnosis = _reader(Diagnosis)({**data, "nodes": []})
+    return dataclasses.replace(diagnosis, nodes=nodes)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no NaN
+    if isinstance(value, tuple):
+        if hasattr(value, "_fields"):
+            return {f: _plain(part) for f, part in zip(value._fields, value, strict=True)}
+        return [_plain(part) for part in value]
+    if dataclasses.is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return value
+
+
+@cache
+def _reader(kind: Any) -> Callable[[Any], Any]:
+    """The function that builds a value of this type from its JSON."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        present = _reader(next(argument for argument in arguments if argument is not type(None)))
+        return lambda value: None if value is None else present(value)
+    if origin is tuple and arguments[-1] is ...:
+        each = _reader(arguments[0])
+        return lambda values: tuple(map(each, values))
+    if origin is tuple:
+        parts = [_reader(argument) for argument in arguments]
+        return lambda values: tuple(read(v) for read, v in zip(parts, values, strict=True))
+    if origin is typing.Literal:
+        return lambda value: arguments[arguments.index(value)]
+    if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
+        fields = {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
+        return lambda row: kind(**{n: read(row[n]) for n, read in fields.items() if n in row})
+    return typing.cast("Callable[[Any], Any]", kind)

@@ -1,0 +1,118 @@
+"""A real IPython shell with real TensorFlow, in a fresh process for each test.
+
+The processes are forked from a server that has imported TensorFlow and never used it, so each
+starts in a fraction of a second and may switch to TF1 mode or set up devices as it likes.
+"""
+
+import contextlib
+import io
+import multiprocessing
+import os
+import textwrap
+from dataclasses import dataclass
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+SECONDS = 600
+_processes = multiprocessing.get_context("forkserver")
+_processes.set_forkserver_preload(["tensorflow", "keras", "IPython", "gradviz"])
+
+
+@dataclass
+class Cell:
+    output: str  # stdout and stderr
+    error: str | None  # "TypeName: message"
+
+
+@dataclass
+class Checked:
+    text: str
+    ok: bool
+    findings: list
+    statuses: dict  # by the source's name
+
+    @property
+    def first(self):
+        return self.findings[0]
+
+    @property
+    def blamed(self):
+        """The kind, the op type and the line of the first finding."""
+        return self.first["kind"], self.first["op_type"], (self.first["source"] or {}).get("code")
+
+
+class Shell:
+    def __init__(self, folder):
+        self._pipe, theirs = _processes.Pipe()
+        self._process = _processes.Process(target=_serve, args=(theirs, str(folder)))
+        self._process.start()
+        theirs.close()
+
+    def call(self, function, *arguments):
+        """Run an importable function in the shell's process."""
+        self._pipe.send((function, arguments))
+        assert self._pipe.poll(SECONDS), "the shell did not answer"
+        result, error = self._pipe.recv()
+        assert error is None, error
+        return result
+
+    def attempt(self, code):
+        """Run a cell that may fail."""
+        return self.call(_run_cell, textwrap.dedent(code).strip("\n"))
+
+    def run(self, code):
+        """Run a cell that must succeed, and return what it printed."""
+        cell = self.attempt(code)
+        assert cell.error is None, f"{cell.error}\n{cell.output}"
+        return cell.output
+
+    def fails(self, code):
+        cell = self.attempt(code)
+        assert cell.error is not None, f"the cell did not raise\n{cell.output}"
+        return cell
+
+    def value(self, expression):
+        return self.call(_evaluate, expression)
+
+    def check(self, line=""):
+        """`%gradcheck`, which leaves its result in the shell as `report`."""
+        self.run(f"report = %gradcheck -o -q {line}")
+        statuses = self.value("{s.name: str(s.status) for s in report.sources}")
+        text, ok, findings = self.value("str(report), report.ok, report.to_dict()['findings']")
+        return Checked(text, ok, findings, statuses)
+
+    def close(self):
+        self._process.kill()
+        self._process.join()
+
+
+def _serve(pipe, folder):
+    import traceback
+
+    os.chdir(folder)
+    while True:
+        function, arguments = pipe.recv()
+        try:
+            pipe.send((function(*arguments), None))
+        except Exception:
+            pipe.send((None, traceback.format_exc()))
+
+
+def _ipython():
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+
+    config = {"HistoryManager": {"enabled": False}, "InteractiveShell": {"xmode": "Plain"}}
+    return InteractiveShell.instance(config=Config(config))
+
+
+def _run_cell(code):
+    output = io.StringIO()
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        result = _ipython().run_cell(code, store_history=True)
+    error = result.error_before_exec or result.error_in_exec
+    return Cell(output.getvalue(), None if error is None else f"{type(error).__name__}: {error}")
+
+
+def _evaluate(expression):
+    return _ipython().ev(expression)

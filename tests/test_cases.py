@@ -1,0 +1,18 @@
+"""Every notebook in cases/, as written and repaired."""
+
+from pathlib import Path
+
+import pytest
+
+from tests import score
+
+FAMILIES = ("seed", "eager", "graph", "function", "keras")
+CASES = Path(__file__).parent / "cases"
+RUNS = [
+    run for f in FAMILIES for path in sorted(CASES.glob(f"{f}_*.py")) for run in score.load(path)
+]
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
+def test_case(run, bare_shell):
+    assert bare_shell.call(score.faults, run, False) == []
