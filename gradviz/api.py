@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from gradviz import postmortem
 from gradviz.capture import switch
 from gradviz.diagnose import Case, diagnose, findings_of
 from gradviz.diagnosis import OtherLoss, Status
@@ -71,6 +72,8 @@ def run_check(
     from gradviz.capture.read.questions import readings
 
     with _collector_paused():
+        if target is None and wrt is None and (failed := postmortem.of_last_error(namespace)):
+            return failed
         return _report(readings(target, wrt, data, name, namespace))
 
 

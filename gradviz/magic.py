@@ -18,7 +18,7 @@ from IPython.core.magic import (
 )
 from traitlets import Bool, Int, observe
 
-from gradviz import api, magic_line
+from gradviz import api, environment, magic_line
 from gradviz.capture import switch
 from gradviz.errors import CheckError
 from gradviz.hints import Hints
@@ -85,6 +85,9 @@ class GradvizMagics(Magics):
         action="store_true",
         help="Look at values, and compare with finite differences.",
     )
+    @magic_arguments.argument(
+        "--env", action="store_true", help="Print versions and devices, for a bug report."
+    )
     @magic_arguments.argument("-o", action="store_true", help="Also return the report.")
     @magic_arguments.argument("-q", action="store_true", help="Display nothing.")
     @line_cell_magic
@@ -104,6 +107,9 @@ class GradvizMagics(Magics):
         """
         try:
             parsed = magic_line.parse(line)
+            if "--env" in parsed.switches:
+                print(environment.describe())
+                return None
             if cell is not None:
                 self._run(cell)
             report = self._check(parsed, {**self.shell.user_ns, **(local_ns or {})})

@@ -6,11 +6,8 @@ import pytest
 
 from tests import score
 
-FAMILIES = ("seed", "eager", "graph", "function", "keras")
 CASES = Path(__file__).parent / "cases"
-RUNS = [
-    run for f in FAMILIES for path in sorted(CASES.glob(f"{f}_*.py")) for run in score.load(path)
-]
+RUNS = [run for path in sorted(CASES.glob("*.py")) for run in score.load(path)]
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from gradviz.diagnose.case import Case
-from gradviz.diagnose.rules import cuts, disconnected, stale, swapped, untrained
+from gradviz.diagnose.rules import broadcast, cuts, disconnected, placement, stale, swapped, untrained
 from gradviz.diagnosis import Finding
 
 # Findings of one severity are shown in this order.
@@ -15,4 +15,6 @@ RULES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     disconnected.find,
     untrained.find,
     swapped.find,
+    broadcast.find,
+    placement.find,
 )

@@ -1,0 +1,5 @@
+"""Versions and devices, for a bug report."""
+
+
+def describe() -> str:
+    raise NotImplementedError
