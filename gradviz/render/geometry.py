@@ -11,7 +11,7 @@ from gradviz.render import layout, theme
 from gradviz.render.view import Box, Outline, View
 
 TITLE_SIZE, NOTE_SIZE, LABEL_SIZE = 13, 11, 10.5
-_WEIGHT = "200"  # above the pull that narrows a cluster, which would bend the edges in it
+_WEIGHT = "2000"  # above the pull that narrows a cluster, which would bend the edges in it
 
 Point = tuple[float, float]
 Rect = tuple[float, float, float, float]  # left, top, width, height

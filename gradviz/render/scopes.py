@@ -10,6 +10,7 @@ from gradviz.diagnosis import Diagnosis, Node
 from gradviz.graph import Frame
 from gradviz.render.plumbing import bypass
 from gradviz.render.runs import fold_runs
+from gradviz.render.theme import clip
 from gradviz.render.tree import Group, Tree
 
 MAX_PINNED_CUTS = 12  # more than these fold into groups that are red themselves
@@ -60,8 +61,9 @@ def _merge_with_only_child(tree: Tree, scope: int) -> bool:
     inner = tree.groups.get(outer.children[0]) if len(outer.children) == 1 else None
     if inner is None or not outer.name:
         return False
-    if outer.name != inner.name.partition("/")[0]:
-        inner.name = f"{outer.name}/{inner.name}"
+    both = f"{outer.name}/{inner.name}"
+    if outer.name != inner.name.partition("/")[0] and clip(both) == both:
+        inner.name = both
     tree.groups[scope], tree.groups[outer.children[0]] = inner, Group("")
     return True
 

@@ -105,8 +105,11 @@ class Tree:
         parts = [count(contents.cuts, "cut")] if contents.cuts else []
         if contents.sources:
             parts.append(count(contents.sources, self._source_noun))
-            if contents.failing and self.state(group) == "live":
+            is_live = self.state(group) == "live"
+            if contents.failing and (is_live or contents.failing < contents.sources):
                 parts[-1] += f", {contents.failing:,} failing"
+            elif not contents.failing and not is_live:  # they get their gradient by another way
+                parts[-1] = f"✓ {parts[-1]}"
         if contents.ops and contents.ops != contents.cuts:
             parts.append(count(contents.ops, "op"))
         return " · ".join(parts)

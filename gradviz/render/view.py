@@ -143,7 +143,7 @@ def _box(diagnosis: Diagnosis, tree: Tree, item: int, frame: int | None) -> Box:
         return Box(item, "group", "", state, sign + tree.title(item), tree.note(item), frame)
     node = tree.nodes[item]
     shape: Literal["op", "source", "loss"] = "op"
-    title, note = node.op_type, ""
+    title, note = node.name if node.op_type == "Variable" and node.name else node.op_type, ""
     if source := tree.sources.get(item):
         shape, title = "source", source.name
         if source.status is Status.FLOWS:

@@ -42,6 +42,9 @@ def running_server(tmp_path_factory):
     home = tmp_path_factory.mktemp("jupyter")
     shutil.copytree(ROOT / "labextension" / "prebuilt", home / "data" / "labextensions" / "gradviz")
     (home / "notebooks").mkdir()
+    settings = home / "config" / "lab" / "user-settings" / "@jupyterlab" / "apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     token = secrets.token_hex()
     env = {
         **os.environ,

@@ -70,5 +70,10 @@ class Notebook:
         self.page.evaluate(f"{_PANEL}.context.save()")
         return nbformat.read(self.path, 4)
 
-    def stop_kernel(self):
+    def reopen_without_kernel(self):
         self.page.evaluate(f"{_PANEL}.sessionContext.shutdown()")
+        self.page.goto(f"{self.server.url}lab/workspaces/{uuid.uuid4().hex}")
+        self.page.wait_for_selector(".jp-Launcher")
+        no_kernel = {"shouldStart": False, "shouldReuse": False}
+        self.command("docmanager:open", path=self.path.name, kernelPreference=no_kernel)
+        self.page.get_by_role("button", name="No Kernel").first.wait_for()

@@ -55,13 +55,7 @@ def test_from_the_magic_to_a_reopened_notebook(server, page):
     (output,) = notebook.save().cells[1].outputs
     widget_type = "application/vnd.jupyter.widget-view+json"
     assert set(output.data) == {MIME_TYPE, widget_type, "image/svg+xml", "text/plain"}
-    notebook.stop_kernel()
-    page.route(
-        "**/api/sessions*",
-        lambda route: route.abort() if route.request.method == "POST" else route.fallback(),
-    )
-    page.reload()
-    page.locator(".jp-Dialog-button").last.click()  # "Error starting kernel"
+    notebook.reopen_without_kernel()
     explore()
     expect(page.get_by_text("model not found")).to_have_count(0)
 
@@ -125,6 +119,9 @@ def test_an_untrusted_notebook_unfolds_and_follows_the_theme(server, page):
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect(page.locator(".gradviz-inspector strong")).to_have_text("Cast")
+
+    # JupyterLab's own styles for outputs must not reach in and squeeze the labels.
+    assert page.get_by_text("Cuts off").bounding_box()["height"] < 30
 
     picture = page.locator(".gv-picture")
     expect(picture).to_have_css("background-color", "rgb(255, 255, 255)")

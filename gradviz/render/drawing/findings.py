@@ -31,14 +31,17 @@ def _draw_card(sheet: Sheet, card: Card) -> None:
         sheet.paragraph(_LEFT, f"{card.severity.capitalize()}: {card.message}")
     if card.quote:
         _draw_quote(sheet, _LEFT, card.quote)
+    labels = (theme.text_width(row.label, 12) + 12 for row in card.rows)
+    x = _LEFT + max([_LABEL_WIDTH, *labels])
     for row in card.rows:
         sheet.y += 3
         sheet.text(_LEFT, sheet.y + 13, row.label, 12, fill="muted")
-        sheet.paragraph(_LEFT + _LABEL_WIDTH, row.words)
+        if row.words:
+            sheet.paragraph(x, row.words)
         if row.quote:
-            _draw_quote(sheet, _LEFT + _LABEL_WIDTH, row.quote)
+            _draw_quote(sheet, x, row.quote)
         if row.code:
-            _draw_code(sheet, _LEFT + _LABEL_WIDTH, row.code.splitlines())
+            _draw_code(sheet, x, row.code.splitlines())
     tone = _TONES[card.severity]
     sheet.shape("rect", x=MARGIN, y=top, width=3, height=sheet.y - top, rx=1.5, fill=tone)
 

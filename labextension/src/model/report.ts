@@ -132,7 +132,7 @@ export function isGroup(item: Item): item is Group {
 }
 
 export function nameOf(op: Op): string {
-  return op.source?.name ?? op.type;
+  return op.source?.name ?? ((op.type === 'Variable' && op.name) || op.type);
 }
 
 /** Constants and variables' reads are not drawn, so a neighbour shows where they are. */

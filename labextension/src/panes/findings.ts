@@ -64,9 +64,9 @@ function prose(words: string): Child[] {
 
 function card(store: Store, finding: Finding): HTMLElement {
   const rows = finding.rows.flatMap((row) => [
-    h('dt', {}, row.label),
+    h('div', { class: 'gv-label' }, row.label),
     h(
-      'dd',
+      'div',
       {},
       ...prose(row.words),
       row.quote && quote(row.quote),
@@ -79,7 +79,7 @@ function card(store: Store, finding: Finding): HTMLElement {
     { class: 'gv-card', 'data-severity': finding.severity },
     h('div', { class: 'gv-message' }, ...prose(PREFIXES[finding.severity] + finding.message)),
     finding.quote && quote(finding.quote),
-    h('dl', {}, ...rows),
+    h('div', { class: 'gv-facts' }, ...rows),
     finding.what_if &&
       h(
         'div',

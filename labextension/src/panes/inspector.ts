@@ -103,7 +103,7 @@ function aboutGroup(store: Store, group: Group): Child[] {
     ),
     section(
       'Outputs',
-      rows(links(false), (link) => input(store, link)),
+      rows(links(false), (link) => input(store, { ...link, name: '' })),
     ),
   ];
 }

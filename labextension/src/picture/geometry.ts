@@ -29,7 +29,7 @@ function space(width: number, height: number): string {
 
 export function toDot(report: Report, view: View): string {
   const lines = Object.entries(theme.layout).map(([name, value]) => `${name}=${value}`);
-  lines.push('node [shape=box fixedsize=true label=""]', 'edge [arrowsize=0.6 weight=200]');
+  lines.push('node [shape=box fixedsize=true label=""]', 'edge [arrowsize=0.6 weight=2000]');
   const write = (frame?: Group) => {
     for (const box of view.boxes.filter((box) => box.frame === frame)) {
       const { shape, state, title, note } = labelOf(box, report);

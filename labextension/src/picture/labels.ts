@@ -1,6 +1,6 @@
 /** What a box says, and its state, with or without a supposed repair. */
 
-import { isGroup, type Link, type Op, type Report, type State } from '../model/report';
+import { isGroup, type Link, nameOf, type Op, type Report, type State } from '../model/report';
 import type { Box } from '../model/view';
 import type { Repair } from '../model/ways';
 import { STATES, theme } from '../theme';
@@ -28,10 +28,10 @@ export function labelOf({ item, ops }: Box, report: Report, repair?: Repair): La
   let sign = state === 'cut' ? '✗ ' : item.state === 'cut' ? '✓ ' : '';
   if (isGroup(item)) return { shape: 'group', state, title: sign + item.title, note: item.note };
 
-  const label: Label = { shape: 'op', state, title: item.type, note: '' };
+  const label: Label = { shape: 'op', state, title: nameOf(item), note: '' };
   if (item.source) {
-    const { name, status } = item.source;
-    Object.assign(label, { shape: 'source', title: name });
+    const { status } = item.source;
+    label.shape = 'source';
     if (status === 'flows') sign ||= '✓ ';
     else label.note = repair?.restored.has(item.source) ? 'comes back' : theme.statuses[status];
   } else if (item.role === 'loss') {
