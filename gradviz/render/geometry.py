@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import graphviz
 
 from gradviz.render import layout, theme
-from gradviz.render.view import Box, Outline, View
+from gradviz.render.view import Arrow, Box, Outline, View
 
 TITLE_SIZE, NOTE_SIZE, LABEL_SIZE = 13, 11, 10.5
-_WEIGHT = "2000"  # above the pull that narrows a cluster, which would bend the edges in it
+_WEIGHT = "200"  # above the pull that narrows a cluster, which would bend the edges in it
 
 Point = tuple[float, float]
 Rect = tuple[float, float, float, float]  # left, top, width, height
@@ -61,9 +61,37 @@ def place(view: View) -> Geometry:
     graph.node_attr.update(shape="box", fixedsize="true", label="")
     graph.edge_attr.update(arrowsize="0.6", weight=_WEIGHT)
     for arrow in view.arrows:
-        width = theme.text_width(arrow.label, LABEL_SIZE, bold=arrow.changes)
-        graph.edge(str(arrow.tail), str(arrow.head), label=_space(width + 10, 12))
-    return _read(layout.run(graph.source))
+        graph.edge(str(arrow.tail), str(arrow.head), label=_space(_label_width(arrow), 12))
+    geometry = _read(layout.run(graph.source))
+    boxes = [geometry.rects[box.item] for box in view.boxes]
+    for arrow in view.arrows:
+        _straighten(geometry, boxes, arrow)
+    return geometry
+
+
+def _label_width(arrow: Arrow) -> float:
+    return theme.text_width(arrow.label, LABEL_SIZE, bold=arrow.changes) + 10
+
+
+def _straighten(geometry: Geometry, boxes: list[Rect], arrow: Arrow) -> None:
+    """In a cluster, Graphviz may swing an arrow far out between two boxes that are in line."""
+    key = f"{arrow.tail}>{arrow.head}"
+    route, tail, head = (
+        geometry.routes.get(key),
+        geometry.rects[arrow.tail],
+        geometry.rects[arrow.head],
+    )
+    x0, y0 = tail[0] + tail[2] / 2, tail[1] + tail[3]
+    x1, y1 = head[0] + head[2] / 2, head[1]
+    is_close = 0 < y1 - y0 < 70 and abs(x1 - x0) < 40
+    y = (y0 + y1) / 2
+    if not (route and is_close) or any(top < y < top + tall for _, top, _, tall in boxes):
+        return  # a box beside the gap may stand where the label would go
+    if min(x for x, _ in route.curve) < min(x0, x1) - 12:
+        curve = [(x0, y0), (x0, y), (x1, y - 4), (x1, y1 - 7)]
+        geometry.routes[key] = Route(
+            curve, (x1, y1), (max(x0, x1) + _label_width(arrow) / 2, y - 2)
+        )
 
 
 def _box_size(box: Box) -> dict[str, str]:

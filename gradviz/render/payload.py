@@ -57,7 +57,8 @@ def for_notebook(diagnosis: Diagnosis, view: View, geometry: Geometry | None) ->
         f'To keep the notebook small, this leaves out {left_out}. report.save("x.html") has them.'
     )
     summary = dataclasses.replace(summary, footnotes=(*summary.footnotes, notice))
-    view = first_view(small)
+    drawn = tuple(source for source in small.sources if origins[source.node] >= 0)
+    view = first_view(dataclasses.replace(small, sources=drawn))
     with contextlib.suppress(LayoutError):
         geometry = geometry and place(view)
     return pack(small, view, geometry, summary, origins)

@@ -21,7 +21,11 @@ def bypass(diagnosis: Diagnosis) -> tuple[tuple[Node, ...], set[int]]:
 
     def redirect(link: Link) -> Link:
         start = origin.get(link.node)
-        return link if start is None else link._replace(node=start.node, port=start.port)
+        if start is None:
+            return link
+        if start.why and not link.why:
+            link = link._replace(state=start.state, why=start.why)
+        return link._replace(node=start.node, port=start.port)
 
     users = {i for i, node in enumerate(nodes) for link in node.inputs if link.node in origin}
     redirected = list(nodes)
@@ -32,9 +36,12 @@ def bypass(diagnosis: Diagnosis) -> tuple[tuple[Node, ...], set[int]]:
 
 def _hands_on(nodes: tuple[Node, ...], index: int) -> bool:
     node = nodes[index]
-    if len(node.inputs) != 1 or len(node.outputs) != 1 or node.inputs[0].node >= index:
+    if not node.inputs or len(node.outputs) != 1 or node.inputs[0].node >= index:
         return False
-    (link,) = node.inputs
+    link, *others = node.inputs
+    if any(other.state != "idle" for other in others):  # an idle one is the initial assignment
+        return False
     before = nodes[link.node].outputs[link.port : link.port + 1]
     is_plain = node.state != "cut" and node.role != "loss" and link.carrier == "data"
-    return is_plain and not link.why and [spec.dtype for spec in before] == [node.outputs[0].dtype]
+    may_hide_why = not link.why or node.op_type == "ReadVariableOp"  # its users' links take it over
+    return is_plain and may_hide_why and [spec.dtype for spec in before] == [node.outputs[0].dtype]

@@ -69,10 +69,10 @@ def _stages(group: Group, fate: dict[int, Hashable]) -> dict[int, int]:
     for tail in group.children:
         for head in users.get(tail, ()):
             stage[head] = max(stage[head], stage[tail] + (fate[tail] != fate[head]))
-    # A variable joins the stage of its first user.
-    fed = {head for heads in users.values() for head in heads}
-    for tail in users.keys() - fed:
-        stage[tail] = min(stage[head] - (fate[tail] != fate[head]) for head in users[tail])
+    # What no change has reached yet, such as a variable, joins the stage of its first user.
+    for tail in reversed(group.children):
+        if stage[tail] == 0 and tail in users:
+            stage[tail] = min(stage[head] - (fate[tail] != fate[head]) for head in users[tail])
     return stage
 
 

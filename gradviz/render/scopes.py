@@ -13,7 +13,7 @@ from gradviz.render.runs import fold_runs
 from gradviz.render.theme import clip
 from gradviz.render.tree import Group, Tree
 
-MAX_PINNED_CUTS = 12  # more than these fold into groups that are red themselves
+MAX_PINNED_CUTS = 5  # of more, those that lead no finding fold into groups that are red themselves
 _FEW = 4  # so many sources or losses are always drawn
 _MAX_DEPTH = 12  # of scopes: user code may recurse
 
@@ -74,7 +74,7 @@ def _leading_cuts(diagnosis: Diagnosis) -> list[int]:
     leading[1:1] = [cut.node for finding in findings[:1] for cut in finding.later[:2]]
     rest = [index for index, node in enumerate(diagnosis.nodes) if node.state == "cut"]
     cuts = list(dict.fromkeys(leading + rest))
-    return cuts if len(cuts) <= MAX_PINNED_CUTS else list(dict.fromkeys(leading))[:_FEW]
+    return cuts if len(cuts) <= MAX_PINNED_CUTS else list(dict.fromkeys(leading))[:MAX_PINNED_CUTS]
 
 
 def _nest(tree: Tree, drawn: Sequence[bool], losses: Sequence[int]) -> dict[int, tuple[int, ...]]:

@@ -21,6 +21,7 @@ _MAX_LABELLED_ARROWS = 80
 # or that hides a difference, may grow to.
 _GLANCE = (16, 9.0)
 _STRETCH = (26, 13.0)
+_MAX_ABREAST = 5
 
 
 class Box(NamedTuple):
@@ -102,6 +103,8 @@ def _choose_open(tree: Tree) -> list[int]:
         after = boxes + len(group.children) - 1
         if item in tree.holds_pinned:
             fits = after + len(tree.pinned) <= MAX_BOXES
+        elif len(group.children) - len({head for _, head in group.edges}) > _MAX_ABREAST:
+            fits = False
         elif boxes < 4 or (is_mixed(item) and not tree.contents(item).cuts):
             fits = after <= _STRETCH[0] and _rows(tree, [*opened, item]) <= _STRETCH[1]
         else:

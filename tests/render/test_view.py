@@ -67,6 +67,14 @@ def test_a_variable_folds_into_the_layer_that_uses_it_and_its_read_is_bypassed()
     assert [box.note for box in first_view(b.finish()).boxes[:6]] == ["1 variable · 1 op"] * 6
 
 
+def test_a_read_is_drawn_only_where_an_assignment_matters():
+    b = samples.Builder()
+    initial = b.op("ReadVariableOp", "live", b.variable("w", "live"), b.data())
+    written = b.op("ReadVariableOp", "live", b.variable("v", "live"), initial)
+    b.op("Mean", "live", written, role="loss")
+    assert sorted(titles(b.finish())) == ["ReadVariableOp", "loss", "✓ v", "✓ w"]
+
+
 def test_scopes_that_hold_only_each_other_are_one_frame():
     b = samples.Builder()
     x = b.op("Tanh", "dead", b.variable("w", "dead"))

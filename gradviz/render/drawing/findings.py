@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import textwrap
+
 from gradviz.render import theme
 from gradviz.render.drawing.sheet import MARGIN, Sheet
 from gradviz.render.summary import Card, Quote, Summary
@@ -61,6 +63,12 @@ def _draw_quote(sheet: Sheet, x: float, quote: Quote) -> None:
 
 
 def _draw_code(sheet: Sheet, x: float, lines: list[str]) -> None:
+    columns = int((sheet.width - MARGIN - x - 16) / theme.text_width("x", _CODE_SIZE, mono=True))
+    lines = [
+        part
+        for line in lines
+        for part in textwrap.wrap(line, columns, subsequent_indent="    ") or [""]
+    ]
     sheet.y += 2
     size = _draw_well(sheet, x, lines)
     for line in lines:

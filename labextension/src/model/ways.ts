@@ -38,15 +38,27 @@ export interface Repair {
 
 export function repair(report: Report, finding: Finding): Repair {
   const mended = new Set(finding.ops);
+  const sameCause = new Set<string>();
   const passes = (link: Link) => {
-    const isMended = mended.has(link.head) || mended.has(link.tail);
+    const isMended = mended.has(link.head) || mended.has(link.tail) || sameCause.has(link.why);
     const waits = link.head.state === 'cut' && !mended.has(link.head);
     return link.state !== 'idle' && (!blocks(link) || (isMended && !waits));
   };
+  const reach = () => {
+    const ops = new Set(report.ops.filter((op) => op.role === 'loss'));
+    for (const op of ops) {
+      for (const link of op.inputs) if (passes(link)) ops.add(link.tail);
+    }
+    return ops;
+  };
 
-  const reached = new Set(report.ops.filter((op) => op.role === 'loss'));
-  for (const op of reached) {
-    for (const link of op.inputs) if (passes(link)) reached.add(link.tail);
+  let reached = reach();
+  if (finding.restores.some((source) => !reached.has(source.op))) {
+    // One cut may span more ops than it blames, as when several ran outside the tape.
+    for (const op of mended) {
+      for (const { why } of [...op.inputs, ...op.users]) if (why) sameCause.add(why);
+    }
+    reached = reach();
   }
   const fed = new Set(finding.restores.map((source) => source.op));
   for (const op of fed) {

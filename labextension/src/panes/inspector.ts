@@ -174,7 +174,7 @@ function input(store: Store, link: Link): HTMLElement {
   const { tail, state, name, carrier } = link;
   const fate = {
     live: '✓ gets a gradient',
-    stranded: '✓ gets a gradient, which is cut further back',
+    stranded: '✓ gets a gradient, which reaches no variable',
     cut: `✗ ${link.why || 'its gradient is cut here'}`,
     dead: `no gradient: ${link.why || 'none arrives at this op'}`,
     idle: link.why || 'needs no gradient: it depends on no variable',

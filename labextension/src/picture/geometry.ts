@@ -1,7 +1,7 @@
 /** Lays a view out, as `gradviz/render/geometry.py` does. Graphviz sees sizes, never text. */
 
-import type { Geometry, Group, Point, Report } from '../model/report';
-import type { View } from '../model/view';
+import type { Geometry, Group, Point, Rect, Report } from '../model/report';
+import type { Arrow, View } from '../model/view';
 import { theme } from '../theme';
 import { labelOf } from './labels';
 
@@ -27,9 +27,45 @@ function space(width: number, height: number): string {
   return `<<table border="0" cellpadding="0" cellspacing="0" ${size}><tr><td></td></tr></table>>`;
 }
 
-export function toDot(report: Report, view: View): string {
+export async function place(report: Report, view: View, engine: Engine): Promise<Geometry> {
+  const geometry = readLayout(await engine(toDot(report, view)));
+  const boxes = view.boxes.map(({ item }) => geometry.rects[item.item]);
+  for (const arrow of view.arrows) straighten(geometry, boxes, arrow);
+  return geometry;
+}
+
+function labelWidth({ label, changes }: Arrow): number {
+  return textWidth(label, 10.5, changes) + 10;
+}
+
+/** In a cluster, Graphviz may swing an arrow far out between two boxes that are in line. */
+function straighten({ rects, routes }: Geometry, boxes: (Rect | undefined)[], arrow: Arrow): void {
+  const [route, tail, head] = [
+    routes[arrow.key],
+    rects[arrow.tail.item.item],
+    rects[arrow.head.item.item],
+  ];
+  if (!route || !tail || !head) return;
+  const [x0, y0] = [tail[0] + tail[2] / 2, tail[1] + tail[3]];
+  const [x1, y1] = [head[0] + head[2] / 2, head[1]];
+  const isClose = y0 < y1 && y1 - y0 < 70 && Math.abs(x1 - x0) < 40;
+  const y = (y0 + y1) / 2;
+  // A box beside the gap may stand where the label would go.
+  if (!isClose || boxes.some((box) => box && box[1] < y && y < box[1] + box[3])) return;
+  if (route[0].some(([x]) => x < Math.min(x0, x1) - 12)) {
+    const curve: Point[] = [
+      [x0, y0],
+      [x0, y],
+      [x1, y - 4],
+      [x1, y1 - 7],
+    ];
+    routes[arrow.key] = [curve, [x1, y1], [Math.max(x0, x1) + labelWidth(arrow) / 2, y - 2]];
+  }
+}
+
+function toDot(report: Report, view: View): string {
   const lines = Object.entries(theme.layout).map(([name, value]) => `${name}=${value}`);
-  lines.push('node [shape=box fixedsize=true label=""]', 'edge [arrowsize=0.6 weight=2000]');
+  lines.push('node [shape=box fixedsize=true label=""]', 'edge [arrowsize=0.6 weight=200]');
   const write = (frame?: Group) => {
     for (const box of view.boxes.filter((box) => box.frame === frame)) {
       const { shape, state, title, note } = labelOf(box, report);
@@ -48,14 +84,13 @@ export function toDot(report: Report, view: View): string {
     }
   };
   write();
-  for (const { tail, head, label, changes } of view.arrows) {
-    const width = textWidth(label, 10.5, changes) + 10;
-    lines.push(`${tail.item.item} -> ${head.item.item} [label=${space(width, 12)}]`);
+  for (const arrow of view.arrows) {
+    lines.push(`${arrow.key.replace('>', ' -> ')} [label=${space(labelWidth(arrow), 12)}]`);
   }
   return `digraph {\n${lines.join('\n')}\n}`;
 }
 
-export function readLayout({ bb, objects = [], edges = [] }: LaidOut): Geometry {
+function readLayout({ bb, objects = [], edges = [] }: LaidOut): Geometry {
   const numbers = (text: string) => text.split(',').map(Number);
   const [, , width = 0, height = 0] = numbers(bb);
   const point = (text: string): Point => {

@@ -8,7 +8,7 @@ import { reason } from '../words';
 import { Camera } from './camera';
 import { type Coloring, coloring } from './colors';
 import { draw } from './draw';
-import { type Engine, readLayout, toDot } from './geometry';
+import { type Engine, place } from './geometry';
 import { neighbour } from './keys';
 import { legend } from './legend';
 
@@ -78,7 +78,7 @@ export class Stage {
     if (!geometry) {
       this.say('Laying out…', true);
       try {
-        geometry = readLayout(await this.engine(toDot(report, view)));
+        geometry = await place(report, view, this.engine);
       } catch (error) {
         if (view === this.wanted) this.say(`This could not be drawn: ${reason(error)}.`, false);
         return;
