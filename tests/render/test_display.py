@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import traitlets
@@ -47,15 +48,16 @@ def test_what_does_not_fit_is_left_out_of_the_notebook_but_not_of_the_page():
 def test_without_a_kernel_only_the_text_is_made():
     script = """
 import sys
+sys.path.insert(0, sys.argv[1])
+import samples
 from IPython.core.interactiveshell import InteractiveShell
 from gradviz.render.display import show
-from tests.render import samples
 InteractiveShell.instance()
 assert show(samples.small()) is None
 assert not {"anywidget", "graphviz", "gradviz.render.view"} & sys.modules.keys()
 """
     printed = subprocess.check_output(
-        [sys.executable, "-X", "utf8", "-c", script], encoding="utf-8"
+        [sys.executable, "-X", "utf8", "-c", script, Path(__file__).parent], encoding="utf-8"
     )
     assert printed == text.text(samples.small()) + "\n"
 
