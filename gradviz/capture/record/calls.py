@@ -7,6 +7,8 @@ from collections.abc import Hashable
 from types import FrameType
 from typing import Any
 
+from tensorflow.python.util import nest
+
 from gradviz.capture.functions import writers
 from gradviz.capture.record.notes import Asked, requests_in
 from gradviz.capture.record.steps import last_step
@@ -15,12 +17,14 @@ from gradviz.capture.record.steps import last_step
 class Body:
     """Note on a call: the traced function that ran, held weakly."""
 
-    __slots__ = ("_requests", "function", "name", "written")
+    __slots__ = ("_requests", "function", "name", "results", "written")
 
     def __init__(self, function: Any) -> None:
         graph = function.graph
         self.function = weakref.ref(function)
         self.name: str = graph.name
+        # Any outputs after these serve its backward pass.
+        self.results = len(nest.flatten(graph.structured_outputs, expand_composites=True))
         self._requests: list[tuple[weakref.ref[Asked], Hashable]] = [
             (weakref.ref(asked), last_step.key_for(asked)) for asked in requests_in(graph)
         ]

@@ -14,6 +14,7 @@ from gradviz.capture.record.history import history
 from gradviz.capture.record.nodes import KEY, Exit, Node, attach, layout_of, ref_of, split, tick
 from gradviz.capture.record.ops import mark_foreign
 from gradviz.capture.record.state import give_up, guarded, recorder, thread
+from gradviz.capture.record.values import values
 
 _PRINTING = frozenset({"__repr__", "__str__", "__format__", "numpy_text", "value_text"})
 
@@ -54,7 +55,8 @@ def _record_numpy_function(inputs: Any, results: Any) -> None:
     """Eagerly it is no op at all, only a call; make it the op that it is in a graph."""
     outputs = [t for t in (results if isinstance(results, list) else [results]) if t is not None]
     tensors = (getattr(value, "handle", value) for value in inputs)
-    refs = tuple(ref_of(tensor) for tensor in tensors if isinstance(tensor, ops.EagerTensor))
+    given = [tensor for tensor in tensors if isinstance(tensor, ops.EagerTensor)]
+    refs = tuple(map(ref_of, given))
     flags = 0
     for ref in refs:
         flags |= split(ref)[0].flags
@@ -62,3 +64,4 @@ def _record_numpy_function(inputs: Any, results: Any) -> None:
     node = Node("PyFunc", refs, layout_of(outputs), stack, (), scope, thread.tapes, flags)
     history.add(node)
     attach(node, outputs)
+    values.of_op(node, given, outputs, True)

@@ -14,6 +14,7 @@ from gradviz.capture.record import stacks
 from gradviz.capture.record.history import history
 from gradviz.capture.record.nodes import Node, attach, layout_of, ref_of, split
 from gradviz.capture.record.state import guarded, thread
+from gradviz.capture.record.values import values
 
 CUSTOM = "CustomGradient"
 
@@ -41,14 +42,16 @@ def record_operation(
 ) -> Any:
     caller = sys._getframe(2)
     if not thread.paused and caller.f_code.co_name in ("_eager_mode_decorator", "_copy"):
-        note = _record(op_type, output_tensors, input_tensors, caller)
+        note = _record(op_type, output_tensors, input_tensors, backward_function, caller)
         if note is not None:
             backward_function = _observed(backward_function, note)
     return original(op_type, output_tensors, input_tensors, backward_function, forward_function)
 
 
 @guarded
-def _record(name: str, outputs: Any, inputs: Any, caller: FrameType) -> Custom | None:
+def _record(
+    name: str, outputs: Any, inputs: Any, gradient: Any, caller: FrameType
+) -> Custom | None:
     if not outputs:
         return None
     note = None
@@ -64,6 +67,11 @@ def _record(name: str, outputs: Any, inputs: Any, caller: FrameType) -> Custom |
     node = Node(op_type, refs, layout_of(outputs), stack, (), scope, thread.tapes, flags, note)
     history.add(node)
     attach(node, outputs)
+    if note:
+        code = {name: caller.f_locals.get(name) for name in ("f", "args", "kwargs")}
+        values.of_custom(node, (*outputs, *inputs), outputs, {**code, "backward": gradient})
+    else:
+        values.of_op(node, inputs, outputs, False)
     return note
 
 

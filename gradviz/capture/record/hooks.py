@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import ops
 
-from gradviz.capture.record import crossings, custom, replicas, requests, symptoms, tapes
+from gradviz.capture.record import crossings, custom, replicas, requests, sessions, symptoms, tapes
 from gradviz.capture.record.nodes import Node
 from gradviz.capture.record.ops import on_op
 from gradviz.capture.record.state import guarded, recorder, thread
@@ -40,6 +40,8 @@ HOOKS = (
     Hook("framework.ops", "_EagerTensorBase._numpy", crossings.to_numpy, "seeing .numpy()"),
     Hook("framework.constant_op", "convert_to_eager_tensor", crossings.to_tensor, "NumPy trips"),
     Hook("ops.script_ops", "py_func_common", crossings.numpy_function, "eager numpy_function"),
+    Hook("client.session", "BaseSession._run", sessions.run, "values in TF1 graphs"),
+    Hook("client.session", "BaseSession.close", sessions.close, "values in TF1 graphs"),
     *(Hook(*row) for row in replicas.HOOKS),
 )
 

@@ -35,6 +35,7 @@ from gradviz.capture.record.nodes import (
 from gradviz.capture.record.notes import notes_of
 from gradviz.capture.record.stacks import Stack
 from gradviz.capture.record.state import give_up, recorder, thread
+from gradviz.capture.record.values import values as kept
 
 CALL = "Call"
 ARRAY, NUMBER = Foreign(is_array=True), Foreign(is_array=False)
@@ -44,7 +45,7 @@ _tapes_stopped = pywrap_tfe.TFE_Py_TapeSetIsStopped
 class _Kind:
     """What is the same for every op of one type."""
 
-    __slots__ = ("arguments", "body", "function_attrs", "type")
+    __slots__ = ("arguments", "body", "function_attrs", "is_stateful", "type")
 
     def __init__(self, op_type: str | bytes, frame: FrameType) -> None:
         self.type = op_type.decode() if isinstance(op_type, bytes) else op_type
@@ -52,6 +53,7 @@ class _Kind:
         self.body: Body | None = None
         self.arguments: list[tuple[str, bool]] = []
         self.function_attrs = False
+        self.is_stateful = definition is None or definition.is_stateful
         if definition is None:
             self.type, self.body = CALL, body_of_call(frame)
             if self.body is not None:
@@ -131,9 +133,15 @@ def _record(op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, frame: 
     if kind.body is not None:
         if kind.body.ran() and not tapes:
             history.end_step(())
+            kept.of_traced_step(node, inputs, outputs)
+        else:
+            kept.of_op(node, inputs, outputs[: kind.body.results], True)
         for position in kind.body.written:
             _write(node, refs[position])
-    elif not outputs and len(refs) > 1:
+    elif outputs:
+        if tapes or not flags & FROM_GRADIENT:  # else it is the optimizer's
+            kept.of_op(node, inputs, outputs, kind.is_stateful)
+    elif len(refs) > 1:
         _write(node, refs[-1] if kind.type == "MakeIterator" else refs[0])
 
 

@@ -31,6 +31,7 @@ from gradviz.capture.record.nodes import (
 from gradviz.capture.record.notes import Asked, Failure, notes_of
 from gradviz.capture.record.state import guarded, thread
 from gradviz.capture.record.steps import last_step
+from gradviz.capture.record.values import values as kept
 
 ASKED = "_gradviz_asked"  # on an eager target: the last request for it
 GRADIENT = "Gradient"
@@ -128,6 +129,7 @@ def _request(
     finally:
         thread.paused = was_paused
     _finish(asked, results, None)
+    _keep_values(asked, target, results)
     return results
 
 
@@ -206,6 +208,17 @@ def _finish(asked: Asked | None, results: Any, error: Exception | None) -> None:
     if asked.graph is None and not thread.tapes:
         _mark_results(asked, gradients)
         history.end_step(asked.targets)
+
+
+@guarded
+def _keep_values(asked: Asked | None, target: Any, results: Any) -> None:
+    if asked is None or asked.missing is None:
+        return
+    if asked.graph is None:
+        gradients = results if type(results) is list else nest.flatten(results)
+        kept.of_request(asked, flat_tensors(target), gradients)
+    elif asked.graph.building_function:
+        kept.of_trace(asked)
 
 
 def _mark_results(asked: Asked, gradients: list[Any]) -> None:

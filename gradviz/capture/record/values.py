@@ -1,0 +1,276 @@
+"""The values that a replay of the last step needs: its leaves, its draws and its gradients.
+
+Tensors are only referred to, never read, so a step does not wait for the device. What does not
+fit under the cap is held weakly, and is there for as long as the user's code holds it.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tensorflow.python.framework import dtypes, ops
+from tensorflow.python.ops import gen_resource_variable_ops
+
+from gradviz.capture.record.closures import Detached
+from gradviz.capture.record.nodes import RESOURCE, Node, Output, Resource, Written, split, tick
+from gradviz.capture.record.state import recorder, thread
+from gradviz.settings import settings
+
+Key = int | tuple[int, int]  # a node's `seq`, with the port if that is not the first
+
+MOST_STEPS = 4  # tapes or traced steps that make up one training step, as in a GAN
+_OVERHEAD = 1024  # the Python objects around one value
+_LOOSE_VALUE, _LOOSE_TOTAL = 1 << 18, 1 << 22  # bytes, for what runs outside any step
+_NO_CAP = 1 << 60
+_VARIANT = 21
+_ITEM_BYTES = {enum: dtypes.as_dtype(enum).size or 64 for enum in (*range(1, 20), 22, 23)}
+
+
+def key_of(node: Node, port: int = 0) -> Key:
+    return (node.seq, port) if port else node.seq
+
+
+def size_of(tensor: Any) -> int:
+    return int(tensor._num_elements() * _ITEM_BYTES.get(tensor._datatype_enum(), 1) + _OVERHEAD)
+
+
+class Held:
+    """The values of one tape, or of one call of a traced step."""
+
+    __slots__ = (
+        "before",
+        "call",
+        "capacity",
+        "cell",
+        "customs",
+        "gradients",
+        "overflowed",
+        "room",
+        "start",
+        "tensors",
+        "weight_room",
+    )
+
+    def __init__(self, start: int, room: int) -> None:
+        self.start = start
+        self.cell = recorder.cell
+        self.capacity = self.room = room
+        # An update must copy each weight that is held, so they get only a part of the room.
+        self.weight_room = room // 4
+        self.overflowed = False
+        self.tensors: dict[Key, Any] = {}
+        self.before: tuple[Held, ...] = ()  # what led up to it, such as making the batch
+        self.call: Node | None = None
+        self.gradients: dict[int, list[Any]] = {}  # by the request's `seq`
+        self.customs: dict[int, Any] = {}  # by the node's `seq`
+
+    def hold(self, tensor: Any, most: int = _NO_CAP) -> Any:
+        size = size_of(tensor)
+        if size <= self.room and size <= most:
+            self.room -= size
+            return tensor
+        self.overflowed = True
+        return weakref.ref(tensor)
+
+    def add(self, key: Key, tensor: Any, most: int = _NO_CAP) -> None:
+        if key not in self.tensors and tensor._datatype_enum() not in (RESOURCE, _VARIANT):
+            if self.room >= _OVERHEAD or len(self.tensors) < settings.max_ops:
+                self.tensors[key] = self.hold(tensor, most)
+
+    def add_weight(self, key: int, tensor: Any) -> None:
+        size = size_of(tensor)
+        if size <= self.weight_room and size <= self.room:
+            self.weight_room -= size
+            self.room -= size
+            self.tensors[key] = tensor
+
+    def get(self, key: Key) -> Any:
+        return alive(self.tensors.get(key))
+
+
+def alive(held: Any) -> Any:
+    return held() if type(held) is weakref.ref else held
+
+
+class Values:
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.steps: dict[Hashable, Held] = {}  # by where each began, oldest first
+        self.current = Held(-1, 0)
+        self.is_capped = True
+        self.loose = self._new_loose()
+        self.older_loose = Held(0, 0)
+        self.next_weights: dict[Key, Any] = {}  # as they are before the next traced step
+        self.next_cell = 0
+
+    def _new_loose(self) -> Held:
+        return Held(tick(), _loose_room() if self.is_capped else _NO_CAP)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """For code that a check runs: keep all of its values, and apart from the user's own."""
+        before = dict(vars(self))
+        self.clear()
+        self.is_capped = False
+        self.loose = self._new_loose()
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+    def of_op(self, node: Node, inputs: Any, outputs: Any, is_stateful: bool) -> None:
+        """On the hot path. Whatever can be computed again from the rest is left out."""
+        tapes = thread.tapes
+        refs: Any = node.inputs
+        if not tapes:
+            self._outside_tapes(node, inputs, outputs if is_stateful else ())
+            return
+        held, since = self.current, tapes[0].id
+        if held.start != since:
+            held = self._enter(tapes[0].stack, since)
+        tensors = held.tensors
+        for ref, tensor in zip(refs, inputs):  # noqa: B905
+            if type(ref) is Node:
+                if (ref.seq < since or not ref.inputs) and ref.seq not in tensors:
+                    held.add(ref.seq, tensor)
+            elif type(ref) is Output:
+                if ref.node.seq < since:
+                    held.add((ref.node.seq, ref.port), tensor)
+            else:
+                resource = ref.node if type(ref) is Written else ref
+                if node.type == "ReadVariableOp" and resource.trainable:
+                    tensor, is_stateful = outputs[0], False
+                if resource.seq not in tensors and tensor._datatype_enum() != RESOURCE:
+                    held.add_weight(resource.seq, tensor)
+        if is_stateful:
+            for port, tensor in enumerate(outputs):
+                held.add(key_of(node, port), tensor)
+
+    def _outside_tapes(self, node: Node, inputs: Any, draws: Any) -> None:
+        loose, most = self.loose, _LOOSE_VALUE if self.is_capped else _NO_CAP
+        refs: Any = node.inputs
+        for ref, tensor in zip(refs, inputs):  # noqa: B905
+            if type(ref) is Node:
+                if not ref.inputs or ref.seq < loose.start:
+                    loose.add(ref.seq, tensor, most)
+            elif type(ref) is Output and ref.node.seq < loose.start:
+                loose.add((ref.node.seq, ref.port), tensor, most)
+        # Holding a variable's value would make the optimizer copy it.
+        if draws and (node.type != "ReadVariableOp" or draws[0]._num_elements() <= 4):
+            for port, tensor in enumerate(draws):
+                loose.add(key_of(node, port), tensor, most)
+        if (loose.room < _OVERHEAD or len(loose.tensors) > 4_096) and self.is_capped:
+            self.older_loose = loose
+            self.loose = self._new_loose()
+
+    def _enter(self, place: Hashable, start: int) -> Held:
+        """Begin a step, in place of the one that began at the same line."""
+        steps = self.steps
+        earlier = steps.pop(place, None)
+        if earlier is not None and earlier.start == start:  # a tape that is entered again
+            held = earlier
+        else:
+            room = (settings.max_bytes if self.is_capped else _NO_CAP) - 4 * _loose_room()
+            for other, step in list(steps.items()):
+                if step.cell != recorder.cell or len(steps) >= MOST_STEPS:
+                    steps.pop(other, None)
+            held = Held(start, room - sum(s.capacity - s.room for s in list(steps.values())))
+            if held.room < room // 2:
+                steps.clear()
+                held = Held(start, room)
+            held.before = (self.loose, self.older_loose)
+            self.loose, self.older_loose = self._new_loose(), _NOTHING
+        self.current = steps[place] = held
+        return held
+
+    def of_traced_step(self, node: Node, inputs: Any, outputs: Any) -> None:
+        """A call of a function that asks for gradients: its batch and its results."""
+        held = self._enter(id(node.note), node.seq)
+        held.call = node
+        if self.next_weights:
+            if self.next_cell == recorder.cell:
+                held.tensors.update(self.next_weights)
+            self.next_weights = {}
+        refs: Any = node.inputs
+        for ref, tensor in zip(refs, inputs):  # noqa: B905
+            if type(ref) is Node or type(ref) is Output:
+                held.add(key_of(*split(ref)), tensor)
+        for port, tensor in enumerate(outputs):
+            held.add(key_of(node, port), tensor)
+
+    def of_request(self, asked: Any, targets: list[Any], gradients: list[Any]) -> None:
+        """An eager request has returned, and the optimizer has not yet moved the weights."""
+        if asked.tape is None:
+            return
+        steps = reversed(list(self.steps.values()))
+        held = next((step for step in steps if step.start <= asked.tape.id), None)
+        if held is None:
+            return
+        for ref, tensor in zip(asked.targets, targets, strict=False):
+            held.add(key_of(*split(ref)), tensor)
+        if len(held.gradients) >= 8:  # a persistent tape, asked row by row
+            del held.gradients[next(iter(held.gradients))]
+        held.gradients[asked.seq] = [
+            held.hold(values) if isinstance(values, ops.EagerTensor) else None
+            for values in [getattr(gradient, "values", gradient) for gradient in gradients]
+        ]
+        _read_weights(held, asked.sources)
+
+    def of_trace(self, asked: Any) -> None:
+        """A step is being traced. If it then runs only once, these are the weights that it saw."""
+        held = Held(0, settings.max_bytes // 2)
+        with ops.init_scope():
+            _read_weights(held, asked.sources or ())
+        earlier = self.next_weights if self.next_cell == recorder.cell else {}
+        self.next_weights, self.next_cell = {**earlier, **held.tensors}, recorder.cell
+
+    def of_custom(self, node: Node, inputs: Any, outputs: Any, code: dict[str, Any]) -> None:
+        """A custom gradient: its forward function, its arguments and its backward function."""
+        self.of_op(node, inputs, outputs, True)
+        held = self.current if thread.tapes else self.loose
+        if held.room >= _OVERHEAD:
+            held.room -= _OVERHEAD
+            held.customs[node.seq] = Detached(code, held.hold)
+
+    def around(self, seq: int | None = None) -> list[Held]:
+        """All that is held, the step in which the node with this `seq` ran first."""
+        seq = tick() if seq is None else seq
+        steps = sorted(self.steps.values(), key=lambda step: (step.start > seq, -step.start))
+        return [*steps, self.loose, self.older_loose, *(h for step in steps for h in step.before)]
+
+
+def _loose_room() -> int:
+    return min(_LOOSE_TOTAL, settings.max_bytes // 8)
+
+
+def _read_weights(held: Held, sources: Iterable[Any]) -> None:
+    """Those that no op showed: a traced function and a sparse lookup are given only the handle."""
+    for source in sources:
+        resource = source.node if type(source) is Written else source
+        if type(resource) is Resource and resource.seq not in held.tensors and resource.variable:
+            variable = resource.variable()
+            if variable is None or (count := variable.shape.num_elements()) is None:
+                continue
+            if count * variable.dtype.size <= held.weight_room:
+                if (value := read_variable(variable)) is not None:
+                    held.add_weight(resource.seq, value)
+
+
+def read_variable(variable: Any) -> Any:
+    """Its value, unseen by tapes and by the recorder; None if it has none yet."""
+    before, thread.paused = thread.paused, True
+    try:
+        return gen_resource_variable_ops.read_variable_op(variable.handle, variable.dtype)
+    except Exception:
+        return None
+    finally:
+        thread.paused = before
+
+
+_NOTHING = Held(0, 0)
+values = Values()
