@@ -10,10 +10,10 @@ from typing import Any
 
 from gradviz.api import check, record
 from gradviz.errors import CheckError, GradientError
-from gradviz.report import Report
+from gradviz.report import Report, load
 from gradviz.version import __version__
 
-__all__ = ["CheckError", "GradientError", "Report", "__version__", "check", "record"]
+__all__ = ["CheckError", "GradientError", "Report", "__version__", "check", "load", "record"]
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -6,6 +6,8 @@ frozen dataclasses.
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -185,6 +187,76 @@ class StaleTrace:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """Ops that one `tf.device` line pins to a device that cannot run them."""
+
+    ops: tuple[int, ...]  # the facts below are about the first
+    device: str  # as in "GPU:0"
+    existing: tuple[str, ...]
+    able: tuple[str, ...]  # those of `existing` that have a kernel for this op and dtype
+    has_kernel: bool  # whether such a device, if there were one, could run it
+    pinned_at: Frame | None = None
+
+
+@dataclass(frozen=True)
+class Operand:
+    """One thing that a failed op was given. They stand in the order of the op's inputs."""
+
+    argument: str
+    spec: Spec  # as it was at the time, which may be more exact than the graph knows
+    written: str = ""  # the user's expression for it
+    span: tuple[int, int] | None = None  # of `written`, within the line that failed
+    group: str = ""  # operands of one group must have one dtype
+    allowed: tuple[str, ...] = ()  # the dtypes that the op takes here; empty for any
+    is_number: bool = False  # a Python number or list, which takes the dtype of the others
+    assigned_at: Frame | None = None  # the line that probably set the name in `written`
+
+
+class Feed(NamedTuple):
+    """A placeholder that `Session.run` needs."""
+
+    op: int
+    name: str
+    key: str  # an expression that stands for it in `feed_dict`
+    is_fed: bool
+
+
+Misuse = Literal["numpy", "number", "bool", "loop", "keras"]
+
+
+@dataclass(frozen=True)
+class Crash:
+    """A TensorFlow error, and the op at which it was raised."""
+
+    op: int
+    error: str  # the exception's type
+    message: str  # without stack listings
+    operands: tuple[Operand, ...] = ()
+    misuse: Misuse | None = None  # what a symbolic tensor was taken for
+    wanted: Spec | None = None  # what a placeholder, a layer or a signature takes
+    axis: int | None = None  # along which the op joins its operands
+    run_at: Frame | None = None  # the line that ran a graph that was built earlier
+    fetches: tuple[int, ...] = ()  # the ops that `Session.run` was asked for
+    fetched_as: str = ""  # as the user wrote them
+    placeholders: tuple[Feed, ...] = ()  # those that the fetches need
+    fed_in_vain: tuple[str, ...] = ()  # placeholders that were fed, and that it does not need
+    placement: Placement | None = None
+
+
+class Replica(NamedTuple):
+    """One of the copies of a step that `tf.distribute`, or a loop over towers, has made."""
+
+    step: int  # the same for all the copies of one request
+    name: str  # "replica 1", "tower_1"
+    total: int = 0  # on all workers together, where that is known
+
+
+def tower_in(scope: Iterable[str]) -> str:
+    """The name scope by which TF1 code marks a tower, if there is one."""
+    return next((part for part in scope if _TOWER.fullmatch(part)), "")
+
+
+@dataclass(frozen=True)
 class Graph:
     """Ops stand in the order in which they ran; only loops and assignments point forwards."""
 
@@ -197,6 +269,9 @@ class Graph:
     differentiated: tuple[Tensor, ...] = ()  # tensors whose derivatives are part of the loss
     mode: Literal["eager", "traced", "graph"] = "eager"
     unseen: tuple[str, ...] = ()  # what was not recorded, and what to do about it
+    crash: Crash | None = None
+    misplaced: tuple[Placement, ...] = ()
+    replica: Replica | None = None
 
     def spec(self, tensor: Tensor | Edge) -> Spec:
         outputs = self.ops[tensor.op].outputs
@@ -204,3 +279,4 @@ class Graph:
 
 
 _NO_VALUE = Spec("resource", None)
+_TOWER = re.compile(r"(tower|clone|gpu)_?\d+", re.IGNORECASE)

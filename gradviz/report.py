@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gradviz import serial
+from gradviz import files, serial
 from gradviz.diagnosis import Diagnosis, Finding, SourceResult, Status
-from gradviz.errors import GradientError
+from gradviz.errors import CheckError, GradientError
 from gradviz.render.text import text
 from gradviz.version import __version__
 
@@ -65,14 +66,16 @@ class Report:
         """Write .html, .svg, .dot, .json or .txt, by the suffix. A failure leaves any old file."""
         file = Path(path).expanduser()
         content = self._as(file.suffix.lower())
-        if not file.parent.is_dir():
-            raise FileNotFoundError(f"cannot save {file}: there is no folder {file.parent}")
-        if file.is_dir():
-            raise IsADirectoryError(f"cannot save {file}: it is a folder")
+        require_writable(file)
         file = file.resolve()
         partial = file.with_name(f".{file.name}.{os.getpid()}.part")
         try:
-            partial.write_text(content, encoding="utf-8", errors="replace")
+            with partial.open("w", encoding="utf-8", errors="replace") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if file.exists():
+                shutil.copymode(file, partial)
             partial.replace(file)
         finally:
             partial.unlink(missing_ok=True)
@@ -105,3 +108,26 @@ class Report:
             self._skip_next_display = False
         else:
             self.widget = show(self._diagnosis)
+
+
+def require_writable(file: Path) -> None:
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {file}: there is no folder {file.parent}")
+    if file.is_dir():
+        raise IsADirectoryError(f"cannot save {file}: it is a folder")
+    if not os.access(file.parent, os.W_OK):
+        raise PermissionError(f"cannot save {file}: its folder is read-only")
+
+
+def load(path: str | os.PathLike[str]) -> Report:
+    """Read a report that was saved as .json. TensorFlow is not imported.
+
+    Raises:
+        CheckError: If the file is missing, damaged, no report, or from a newer gradviz.
+    """
+    file = Path(path).expanduser()
+    content = files.read_text(file)
+    try:
+        return Report(serial.from_json(content))
+    except serial.UnreadableError as error:
+        raise CheckError(f"{file} {error}") from None

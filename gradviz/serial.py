@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 import types
 import typing
@@ -16,6 +17,10 @@ from gradviz.diagnosis import Diagnosis, Node
 FORMAT = 1
 # These fields repeat from node to node, so each value is stored once and nodes give its index.
 _SHARED = ("outputs", "device", "scope", "site", "attrs")
+
+
+class UnreadableError(ValueError):
+    """Its message goes on from the name of the file."""
 
 
 def to_dict(diagnosis: Diagnosis, version: str) -> dict[str, Any]:
@@ -37,6 +42,48 @@ def to_dict(diagnosis: Diagnosis, version: str) -> dict[str, Any]:
         "nodes": nodes,
         "tables": {field: [_plain(value) for value in table] for field, table in tables.items()},
     }
+
+
+def from_json(text: str) -> Diagnosis:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if not text.lstrip().startswith("{"):
+            raise UnreadableError("is not JSON, so it is no gradviz report.") from None
+        if text.count("{") > text.count("}"):
+            raise UnreadableError("is truncated: its JSON ends early.") from None
+        raise UnreadableError(f"is not valid JSON: {error}.") from None
+    if not isinstance(data, dict) or type(data.get("format")) is not int or "gradviz" not in data:
+        raise UnreadableError("is JSON, but no gradviz report. Make one with report.save.")
+    if data["format"] > FORMAT:
+        raise UnreadableError(
+            f"is a report of format {data['format']}, and this gradviz reads format {FORMAT}. "
+            f"It needs gradviz {data['gradviz']} or later: pip install -U tf-gradviz"
+        )
+    try:
+        diagnosis = from_dict(data)
+        _require_whole(diagnosis)
+    except KeyError as error:
+        raise UnreadableError(f"is a damaged report: {error} is missing.") from None
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise UnreadableError(f"is a damaged report: {error}.") from None
+    return diagnosis
+
+
+def _require_whole(diagnosis: Diagnosis) -> None:
+    """A bad index would otherwise show only when the report is drawn."""
+    nodes = [link.node for node in diagnosis.nodes for link in node.inputs]
+    nodes += (source.node for source in diagnosis.sources)
+    sources: list[int] = []
+    for finding in diagnosis.findings:
+        nodes += (*finding.nodes, *finding.way, *(cut.node for cut in finding.later))
+        sources += (*finding.affects, *finding.restores)
+    for noun, indices, listed in (
+        ("node", nodes, diagnosis.nodes),
+        ("source", sources, diagnosis.sources),
+    ):
+        if indices and not 0 <= min(indices) <= max(indices) < len(listed):
+            raise ValueError(f"it refers to a {noun} that it does not list")
 
 
 def from_dict(data: dict[str, Any]) -> Diagnosis:

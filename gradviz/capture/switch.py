@@ -6,6 +6,7 @@ import importlib.util
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -18,11 +19,14 @@ OTHER_BACKEND = (
     "KERAS_BACKEND=tensorflow before importing Keras, in a new kernel."
 )
 
+holds_steps = False  # whether a healthy traced step is kept, with its model, until the next
 _users = 0  # the extension, and each open `record()`
 
 
 def start() -> None:
     global _users
+    if _users == 0 and "tensorflow" in sys.modules:
+        _note_errors(is_late=True)
     _users += 1
     resume()
 
@@ -39,6 +43,8 @@ def stop() -> None:
     global _users
     _users -= 1
     if _users == 0:
+        if sys.exc_info()[1] is not None and has_hooks():
+            _note_errors(keep_frames=False)  # nothing else is going to hold this one
         if _finder in sys.meta_path:
             sys.meta_path.remove(_finder)
         if hooks := _hooks():
@@ -67,7 +73,18 @@ def require_tensorflow() -> None:
 
 def begin_cell() -> None:
     if hooks := _hooks():
+        _note_errors()
         hooks.begin_cell()
+
+
+def _note_errors(is_late: bool = False, keep_frames: bool = True) -> None:
+    # A fault here must not break a cell that has nothing to do with it.
+    with suppress(Exception):
+        from gradviz.capture.failure import latest
+
+        latest.look(is_late)
+        if not keep_frames:
+            latest.settle()
 
 
 def _hooks() -> Any:

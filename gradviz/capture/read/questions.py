@@ -10,10 +10,11 @@ from typing import Any
 import tensorflow as tf
 
 from gradviz.capture import switch
-from gradviz.capture.read import arguments, keras_step, recover
+from gradviz.capture.read import arguments, devices, distributed, keras_step, recover
 from gradviz.capture.read.assemble import Question, Reading, assemble, is_symbolic
 from gradviz.capture.read.owners import Owners, is_keras_model
 from gradviz.capture.record.notes import Asked
+from gradviz.capture.record.replicas import replica_of
 from gradviz.capture.record.requests import ASKED, reference
 from gradviz.capture.record.state import paused, recorder
 from gradviz.capture.record.steps import last_step
@@ -41,19 +42,22 @@ def readings(
     elif callable(target):
         found = [*_of_function(target, name, namespace)]
     else:
-        found = [_of_tensors(target, name, namespace)]
+        found = [_of_tensors(one, name, namespace) for one in distributed.per_replica(target)]
     if recorder.fault:
         stopped = f"Recording stopped after a fault ({recorder.fault}). Run %reload_ext gradviz."
         found = [
             replace(q, unseen=(*q.unseen, stopped)) if isinstance(q, Question) else q for q in found
         ]
     with paused():
-        return [
-            assemble(replace(one, sources=sources), namespace, owners)
+        read = [
+            _read(replace(one, sources=sources), namespace, owners)
             if isinstance(one, Question)
             else one
             for one in found
         ]
+        parts = distributed.requests_combined_in(read[0]) if target is not None else []
+        questions = (Question(asked.targets, name, sources, asked) for asked in parts)
+        return [_read(question, namespace, owners) for question in questions] or read
 
 
 def settle(namespace: dict[str, Any]) -> None:
@@ -63,8 +67,15 @@ def settle(namespace: dict[str, Any]) -> None:
         # A fault here will show if a check is asked for, and must not break the cell now.
         with suppress(Exception), paused():
             assert asked is not None
-            reading = assemble(_of_request(asked), namespace, Owners())
+            reading = _read(_of_request(asked), namespace, Owners())
             run.settled = Reading(reading.graph, reading.lookup)
+
+
+def _read(question: Question, namespace: dict[str, Any], owners: Owners) -> Reading:
+    reading = assemble(question, namespace, owners)
+    misplaced = devices.misplaced(reading.graph, reading.raw)
+    graph = replace(reading.graph, misplaced=misplaced, replica=replica_of(reading.asked))
+    return replace(reading, graph=graph)
 
 
 def _of_request(asked: Asked, *unseen: str) -> Question:
@@ -98,6 +109,7 @@ def _of_function(function: Any, name: str | None, namespace: dict[str, Any]) -> 
         ) from None
     except ValueError:
         pass  # it has no signature to read
+    distributed.refuse_to_run_alone("function")
     ran = f"{name or 'The function'} was called once for this check."
     switch.start()
     try:
@@ -118,9 +130,11 @@ def _of_function(function: Any, name: str | None, namespace: dict[str, Any]) -> 
 
 
 def _of_model(model: Any, data: Any, name: str | None) -> list[Question]:
+    distributed.refuse_to_run_alone("train step")
     switch.start()
     try:
-        requests = keras_step.trace_train_step(model, data)
+        with distributed.as_first_replica(model):
+            requests = keras_step.trace_train_step(model, data)
     finally:
         switch.stop()
     if not requests:

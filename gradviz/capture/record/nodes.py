@@ -187,5 +187,23 @@ def ref_of(tensor: Any) -> Ref:
     if type(ref) is Resource:
         if ref.variable is None:
             ref.adopt(tensor)
+            if container := tensor.__dict__.get("_distributed_container"):
+                ref = merge_copies(container()) or ref
         return ref.written or ref
     return ref
+
+
+def merge_copies(variable: Any) -> Resource | None:
+    """A mirrored variable is one variable: give all of its copies the node of the first."""
+    handles = [copy.handle for copy in getattr(variable, "_values", ())]
+    if not handles or not hasattr(handles[0], "_datatype_enum"):  # as in a TF1 graph
+        return None
+    resource = handles[0].__dict__.get(KEY)
+    if type(resource) is not Resource:
+        resource = Resource(layout_of(handles[:1]))
+    resource.adopt(handles[0])
+    if resource.trainable:  # Keras knows it by the whole; reading any other may be a collective
+        resource.variable = weakref.ref(variable)
+    for handle in handles:
+        handle.__dict__[KEY] = resource
+    return resource

@@ -6,8 +6,10 @@ import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from gradviz.capture import switch
+from gradviz.capture.record import replicas
 from gradviz.capture.record.nodes import Node, Output, Resource, Written, split, tick
 from gradviz.capture.record.notes import Asked
 from gradviz.capture.record.state import recorder
@@ -28,6 +30,11 @@ class Run:
     broken: bool = False  # a gradient was None, or the backward pass raised
     raised: bool = False
     settled: Any = None  # its reading, as plain data
+
+
+class _OnReplica(NamedTuple):
+    request: Hashable
+    replica: str
 
 
 class LastStep:
@@ -53,16 +60,19 @@ class LastStep:
         runs.pop(key, None)
         raised = asked.failure is not None
         broken = raised or True in (asked.missing or ()) or asked.sources == ()
-        held = asked if broken or asked.graph is None else None
+        held = asked if broken or asked.graph is None or switch.holds_steps else None
         runs[key] = Run(weakref.ref(asked), held, recorder.cell, tick(), broken, raised)
-        if len(runs) > MOST_REQUESTS:
+        if len(runs) > MOST_REQUESTS and len(runs) > MOST_REQUESTS * _copies(runs):
             del runs[next(iter(runs))]
 
     def key_for(self, asked: Asked) -> Hashable:
         """A later request for the same variables replaces this one, unless they share a tape."""
         nodes = [split(s)[0] for s in asked.sources or () if isinstance(s, Node | Output | Written)]
         variables = tuple(node.seq for node in nodes if type(node) is Resource)
-        key = hash(variables or asked.stack)
+        replica = replicas.note(asked)
+        key: Hashable = hash(variables or asked.stack)
+        if replica is not None:
+            key = _OnReplica(key, replica.name)
         earlier = self._runs.get(key)
         other = earlier and earlier.request()
         if other and other.stack != asked.stack and _same_pass(other, asked):
@@ -77,6 +87,10 @@ class LastStep:
             yield
         finally:
             self._runs = before
+
+
+def _copies(runs: dict[Hashable, Run]) -> int:
+    return len({key.replica for key in runs if isinstance(key, _OnReplica)}) or 1
 
 
 def _same_pass(earlier: Asked, later: Asked) -> bool:

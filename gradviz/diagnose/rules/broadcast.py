@@ -1,8 +1,152 @@
+"""A column that meets a flat vector in a loss: (n, 1) with (n,) makes (n, n), and nothing fails."""
+
+from __future__ import annotations
+
+import ast
 from collections.abc import Iterator
 
-from gradviz.diagnose.case import Case
+from gradviz.diagnose.case import Case, line_of
+from gradviz.diagnose.failure import fixes
+from gradviz.diagnose.failure.failed import shape_text
 from gradviz.diagnosis import Finding
+from gradviz.graph import Edge, Frame, Graph, Op
+
+_ELEMENTWISE = frozenset({"Add", "AddV2", "Sub", "SquaredDifference", "Mul", "RealDiv", "DivNoNan"})
+_RESHAPING = frozenset({"ExpandDims", "Reshape", "Squeeze", "Transpose", "StridedSlice"})
+_COPYING = frozenset({"Identity", "Cast", "StopGradient", "Argument", "Result"})
+_AVERAGING = frozenset({"Mean", "Sum", "Shape", "Size", "Rank"})
+_MIXING = ("MatMul", "Matrix", "Diag", "Softmax", "Transpose", "Gather", "Einsum", "TopK")
 
 
 def find(case: Case) -> Iterator[Finding]:
-    yield from ()
+    graph = case.graph
+    suspects = {
+        index: sides
+        for index, op in enumerate(graph.ops)
+        if op.type in _ELEMENTWISE and (sides := _column_and_flat(graph, op))
+    }
+    # Whatever is asked of an op that is not in the loss is no concern of training.
+    suspects = {i: sides for i, sides in suspects.items() if i in case.flow.before_loss}
+    if not suspects:
+        return
+    reshaped, bases = _reshapings(graph)
+    carrying = case.flow.carrying
+    unmeant = {
+        index
+        for index, (column, flat) in suspects.items()
+        if column.op not in reshaped
+        and bases[column.op] != bases[flat.op]
+        and not (column.op in carrying and flat.op in carrying)
+    }
+    reported = set()
+    for index in sorted(unmeant - _used_as_pairs(case, unmeant)):
+        op = graph.ops[index]
+        if (line := line_of(op)) is None or line[:2] not in reported:
+            reported.add(line and line[:2])
+            yield _finding(case, index, *suspects[index])
+            if line is None:
+                return
+
+
+def _column_and_flat(graph: Graph, op: Op) -> tuple[Edge, Edge] | None:
+    if len(op.inputs) < 2:
+        return None
+    for column, flat in (op.inputs[:2], op.inputs[1::-1]):
+        shape = graph.spec(flat).shape
+        if shape and len(shape) == 1 and shape != (1,) and graph.spec(column).shape == (*shape, 1):
+            is_weight = graph.ops[flat.op].role == "variable" or _reads_variable(graph, flat)
+            return None if is_weight else (column, flat)
+    return None
+
+
+def _reads_variable(graph: Graph, edge: Edge) -> bool:
+    return graph.ops[edge.op].type == "ReadVariableOp"
+
+
+def _reshapings(graph: Graph) -> tuple[set[int], list[int]]:
+    """The ops whose shape somebody chose by adding an axis, and the op that each only reshapes."""
+    reshaped: set[int] = set()
+    bases = list(range(len(graph.ops)))
+    for index, op in enumerate(graph.ops):
+        if not op.inputs or not op.outputs:
+            continue
+        if op.type in _RESHAPING or op.type in _COPYING:
+            bases[index] = bases[op.inputs[0].op] if op.inputs[0].port == 0 else index
+        shape = op.outputs[0].shape
+        if shape is None or shape[1:] != (1,):
+            continue
+        is_chosen = op.type in _RESHAPING and (op.type != "StridedSlice" or _adds_axis(op))
+        is_inherited = "MatMul" not in op.type and any(edge.op in reshaped for edge in op.inputs)
+        if is_chosen or is_inherited:
+            reshaped.add(index)
+    return reshaped, bases
+
+
+def _adds_axis(op: Op) -> bool:
+    return dict(op.attrs).get("new_axis_mask", "0") != "0"
+
+
+def _is_square(graph: Graph, edge: Edge) -> bool:
+    shape = graph.spec(edge).shape
+    return shape is not None and len(shape) == 2 and shape[0] == shape[1] != 1
+
+
+def _used_as_pairs(case: Case, suspects: set[int]) -> set[int]:
+    """A mistake is only averaged away. A table of pairs gets masked, mixed or searched."""
+    graph, flow = case.graph, case.flow
+    tables = set(suspects)
+    deliberate = []
+    for index in range(min(suspects, default=len(graph.ops)), len(graph.ops)):
+        op = graph.ops[index]
+        inputs = [edge for edge in op.inputs if edge.effect != "measures"]
+        if index not in flow.before_loss or not any(edge.op in tables for edge in inputs):
+            continue
+        if op.type in _AVERAGING:
+            continue
+        stays_square = bool(op.outputs) and _is_square(graph, Edge(index))
+        meets_table = any(e.op not in tables and _is_square(graph, e) for e in inputs)
+        if meets_table or not stays_square or any(word in op.type for word in _MIXING):
+            deliberate.append(index)
+        else:
+            tables.add(index)
+    return flow.upstream(deliberate, lambda _, edge: edge.op in tables)
+
+
+def _finding(case: Case, index: int, column: Edge, flat: Edge) -> Finding:
+    graph = case.graph
+    op, line = graph.ops[index], line_of(graph.ops[index])
+    tall, short = (shape_text(graph.spec(edge).shape) for edge in (column, flat))
+    written = _written(line, op.inputs.index(column))
+    name, rewritten = written or (f"the {tall} one", None)
+    makers = (("Column", line_of(graph.ops[column.op])), ("Flat", line_of(graph.ops[flat.op])))
+    return Finding(
+        kind="silent-broadcast",
+        severity="warning",
+        op_type=op.type,
+        source=line,
+        message=(
+            f"{op.type} stretches the shapes {tall} and {short} to "
+            f"{shape_text(op.outputs[0].shape)}, so every example is paired with every other one. "
+            "That is probably not meant: nothing fails, but the model learns only an average."
+        ),
+        fix=fixes.DROP_AXIS.text(rewritten, name=name),
+        nodes=(index,),
+        related=tuple((label, at) for label, at in makers if at and line and at[:2] != line[:2]),
+    )
+
+
+def _written(line: Frame | None, position: int) -> tuple[str, str] | None:
+    """The column as the user wrote it, and their line with it squeezed."""
+    if line is None or line.span is None:
+        return None
+    text = line.code[slice(*line.span)]
+    try:
+        node = ast.parse(text, mode="eval").body
+    except SyntaxError:
+        return None
+    if not isinstance(node, ast.BinOp) or not text.isascii():
+        return None
+    side = (node.left, node.right)[position]
+    start, end = (line.span[0] + (at or 0) for at in (side.col_offset, side.end_col_offset))
+    name = line.code[start:end]
+    return name, f"{line.code[:start]}tf.squeeze({name}, -1){line.code[end:]}"

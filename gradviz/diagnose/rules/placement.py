@@ -1,8 +1,31 @@
+"""Ops that will fail for their device, found before the graph has run."""
+
+from __future__ import annotations
+
 from collections.abc import Iterator
 
-from gradviz.diagnose.case import Case
+from gradviz.diagnose.case import Case, line_of
+from gradviz.diagnose.failure import devices
 from gradviz.diagnosis import Finding
 
 
 def find(case: Case) -> Iterator[Finding]:
-    yield from ()
+    reported = set()
+    for placement in case.graph.misplaced:
+        op = case.graph.ops[placement.ops[0]]
+        if (placement.device, placement.pinned_at) in reported:
+            continue
+        reported.add((placement.device, placement.pinned_at))
+        yield Finding(
+            kind="bad-placement",
+            severity="warning",
+            op_type=op.type,
+            source=line_of(op),
+            message=(
+                f"{devices.message(case.graph, placement)} Running it here will fail, unless soft "
+                "placement is on."
+            ),
+            fix=devices.fix(placement),
+            nodes=placement.ops[:1],
+            related=(("Pinned", placement.pinned_at),) if placement.pinned_at else (),
+        )

@@ -1,0 +1,293 @@
+"""Reads a failed op, and all that it was computed from, into a Graph."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import replace
+from typing import Any
+
+from tensorflow.python.framework import ops, tensor_util
+from tensorflow.python.util import nest
+
+from gradviz.capture import functions
+from gradviz.capture.failure import values, written
+from gradviz.capture.failure.scene import Given, Scene
+from gradviz.capture.failure.trail import is_users
+from gradviz.capture.read import code, devices, graph_ops, graphs, naming
+from gradviz.capture.read.builder import Builder, Context, scope_parts
+from gradviz.capture.read.eager import EagerReader
+from gradviz.capture.record.nodes import ref_of
+from gradviz.capture.record.state import paused
+from gradviz.graph import Crash, Edge, Feed, Frame, Graph, Op, Operand, Request, Site, Spec, Tensor
+
+_PLACEMENT = re.compile(
+    r"Cannot assign a device|Could not satisfy (explicit )?device|unknown device|"
+    r"Unable to find any devices for spec"
+)
+_SHAPES = re.compile(r"\[((?:\d+,? ?)*)\]")
+_LISTS_SHAPES = re.compile(
+    r"Incompatible shapes|size-incompatible|shape\[0\] = |values\[0\]\.shape"
+)
+_SHOWN = (bool, int, float, str)
+
+
+def read(scene: Scene) -> Graph:
+    with paused():
+        return _Reader(scene).graph()
+
+
+class _Reader:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        users = [frame for frame in scene.chain if is_users(frame)]
+        self.builder = Builder(users[-1].f_globals if users else {})
+        self.eager = EagerReader(self.builder)
+        self.site = self.builder.sites.of_stack(scene.trail.stack(scene.chain))
+        self._passed = self._arguments()
+
+    def graph(self) -> Graph:
+        scene, builder = self.scene, self.builder
+        crash = self._while_running() if scene.op is not None else self._while_making()
+        if scene.session is not None:
+            crash = self._with_fetches(crash)
+        if _PLACEMENT.search(scene.trail.text):
+            crash = replace(crash, placement=self._placement(crash))
+        request = Request(scene.op_type, (Tensor(crash.op),), ())
+        return Graph(tuple(builder.ops), request, unseen=tuple(builder.unseen), crash=crash)
+
+    def _crash(self, index: int, operands: list[Operand]) -> Crash:
+        scene = self.scene
+        axis = next((one.value for one in scene.given if one.argument == "axis"), None)
+        if isinstance(axis, ops.EagerTensor | ops.SymbolicTensor):
+            axis = tensor_util.constant_value(axis)
+        if scene.op_type == "Concatenate":
+            axis = getattr(scene.attrs.get("self"), "axis", None)
+        return Crash(
+            op=index,
+            error=type(scene.trail.error).__name__,
+            message=scene.trail.message,
+            operands=tuple(operands),
+            misuse=scene.misuse,
+            wanted=scene.wanted,
+            axis=int(axis) if axis is not None and scene.op_type.startswith("Concat") else None,
+        )
+
+    def _while_making(self) -> Crash:
+        """The op never came to be, so one is added in its place."""
+        scene, site = self.scene, self.site
+        given = [one for one in scene.given if values.spec_of(one.value) is not None]
+        nodes: list[ast.expr | None] = [None] * len(given)
+        if site.frames:
+            line, nodes = written.expressions(
+                site.frames[0], scene.chain, scene.op_type, [one.value for one in given]
+            )
+            site = site._replace(frames=(line, *site.frames[1:]))
+        operands = [_operand(one, node, site) for one, node in zip(given, nodes, strict=True)]
+        edges = tuple(
+            Edge(*self._tensor(one.value, operand), name=one.argument)
+            for one, operand in zip(given, operands, strict=True)
+        )
+        attrs = tuple(
+            (k, graph_ops.attr_text(v)) for k, v in scene.attrs.items() if type(v) in _SHOWN
+        )
+        failed = Op(scene.op_type, scene.attrs.get("layer", ""), edges, site=site, attrs=attrs)
+        if (placeholder := scene.attrs.get("fed")) is not None:
+            index = self._read(placeholder).op
+            self.builder.connect(index, *edges)
+            return replace(self._crash(index, operands), run_at=next(iter(site.frames), None))
+        return self._crash(self.builder.add(failed), operands)
+
+    def _while_running(self) -> Crash:
+        scene, builder, op = self.scene, self.builder, self.scene.op
+        is_whole = not functions.bodies(op)
+        self._read_ops(op.graph, [op] if is_whole else [tensor.op for tensor in op.inputs])
+        index = builder.lookup.graphs[op.graph].get(op._id)
+        if not isinstance(index, int):
+            edges = tuple(Edge(*self._read(one.value), name=one.argument) for one in scene.given)
+            site, scope = builder.sites.of_graph_op(op, None), scope_parts(op.name)[:-1]
+            index = builder.add(Op(op.type, op.name, edges, site=site, scope=scope), op)
+        failed = builder.ops[index]
+        operands = [Operand(one.argument, self._spec_at_run(one.value)) for one in scene.given]
+        if failed.site.frames:
+            line, nodes = written.expressions(
+                failed.site.frames[0], [], op.type, [one.value for one in scene.given]
+            )
+            builder.ops[index] = failed._replace(
+                site=failed.site._replace(frames=(line, *failed.site.frames[1:]))
+            )
+            names = naming.python_names(builder.namespace, builder.lookup) if scene.session else {}
+            operands = [
+                replace(
+                    operand,
+                    written=_text(node) or names.get(Tensor(*edge[:2]), ""),
+                    span=written.span_of(node, line),
+                )
+                for operand, node, edge in zip(operands, nodes, failed.inputs, strict=False)
+            ]
+        crash = self._crash(index, _with_listed_shapes(operands, scene.trail.message))
+        return replace(crash, run_at=next(iter(self.site.frames), None))
+
+    def _spec_at_run(self, tensor: Any) -> Spec:
+        fed = values.spec_of(self.scene.fed.get(tensor.name))
+        return fed or graph_ops.spec_of(tensor)
+
+    def _with_fetches(self, crash: Crash) -> Crash:
+        scene, builder = self.scene, self.builder
+        line = next(iter(self.site.frames), None)
+        if scene.op_type != "Placeholder" or scene.wanted:
+            return replace(crash, run_at=line)
+        needed = _needed(scene.fetches, set(scene.fed))
+        graph = scene.session.graph
+        self._read_ops(graph, list(needed))
+        places = builder.lookup.graphs[graph]
+        names = naming.python_names(builder.namespace, builder.lookup)
+
+        def index_of(op: Any) -> int:
+            place = places.get(op._id, crash.op)
+            return place if isinstance(place, int) else next(iter(place.values()), (crash.op,))[0]
+
+        def feed(op: Any) -> Feed:
+            index = index_of(op)
+            variable = names.get(Tensor(index))
+            own = (
+                written.assigned_on(builder.ops[index].site) if naming.is_anonymous(op.name) else ""
+            )
+            key = variable or f'"{op.name}:0"'
+            return Feed(index, variable or own or op.name, key, op.outputs[0].name in scene.fed)
+
+        placeholders = sorted((op for op in needed if op.type == "Placeholder"), key=index_of)
+        fed = (graph.get_tensor_by_name(name).op for name in scene.fed)
+        return replace(
+            crash,
+            run_at=line,
+            fetches=tuple(map(index_of, scene.fetches)),
+            fetched_as=written.fetches(line) or ", ".join(op.name for op in scene.fetches[:3]),
+            placeholders=tuple(map(feed, placeholders)),
+            fed_in_vain=tuple(op.name for op in fed if op not in needed),
+        )
+
+    def _placement(self, crash: Crash) -> Any:
+        scene, op = self.scene, self.builder.ops[crash.op]
+        named = re.search(r"device:([A-Z_]+:[\d*]+)", scene.trail.text)
+        device = op.device or (scene.op.device if scene.op is not None else "")
+        device = device or (f"/device:{named[1]}" if named else "")
+        dtypes = {
+            one.group: o.spec.dtype for one, o in zip(scene.given, crash.operands, strict=False)
+        }
+        types = devices.type_attrs(scene.op) if scene.op is not None else dtypes
+        existing = devices.existing(scene.session)
+        return devices.placement((crash.op,), op, device, types, existing) if device else None
+
+    def _arguments(self) -> dict[Any, list[tuple[Any, Any]]]:
+        """For each function's graph, its placeholders, with what the caller passed for them."""
+        scene = self.scene
+        passed: dict[Any, list[tuple[Any, Any]]] = {}
+        if scene.arguments:
+            passed[scene.arguments[0][0].graph] = scene.arguments
+        graph = scene.op.graph if scene.op is not None else None
+        for caller in reversed(scene.callers):
+            outer = caller.inputs[1:] if caller.type in functions.BRANCHES else caller.inputs
+            passed[graph] = list(zip(graph.inputs, outer, strict=False))  # type: ignore[union-attr]
+            graph = caller.graph
+        for frame in scene.chain:
+            known = frame.f_locals if frame.f_code.co_name == "_create_concrete_function" else {}
+            if "placeholder_bound_args" in known and frame.f_back is not None:
+                inner = nest.flatten(known["placeholder_bound_args"].args)
+                outer = nest.flatten(frame.f_back.f_locals.get("args", ()))
+                if len(inner) == len(outer):
+                    passed[known["func_graph"]] = list(zip(inner, outer, strict=True))
+        return passed
+
+    def _tensor(self, value: Any, operand: Operand) -> Tensor:
+        tensor = values.tensor_of(value)
+        if tensor is not None:
+            return self._read(tensor)
+        kind = "KerasTensor" if values.is_keras_tensor(value) else type(value).__name__
+        site = Site((operand.assigned_at,) if operand.assigned_at else ())
+        return Tensor(
+            self.builder.add(Op(kind, operand.written, (), (operand.spec,), "input", site))
+        )
+
+    def _read(self, tensor: Any) -> Tensor:
+        builder = self.builder
+        if isinstance(tensor, ops.EagerTensor):
+            self.eager.read([ref_of(tensor)])
+        else:
+            self._read_ops(tensor.graph, [tensor.op])
+        found = builder.lookup.find(tensor)
+        if found is None:  # beyond the limit on ops
+            return Tensor(builder.add(Op("Tensor", "", (), (graph_ops.spec_of(tensor),), "lost")))
+        return found
+
+    def _read_ops(self, graph: Any, roots: list[Any]) -> None:
+        self._bind(graph)
+        graphs.read_outermost(
+            self.builder, graph, roots, lambda tensors: self.eager.read(map(ref_of, tensors))
+        )
+
+    def _bind(self, graph: Any) -> None:
+        """Lead a function's placeholders back to the caller's tensors, where origins lie."""
+        if graph in self.builder.outermost:
+            return
+        if graph.building_function:
+            self._bind(graph.outer_graph)
+        bound = {
+            inner.op._id: self._read(tensor)
+            for inner, outer in self._passed.pop(graph, ())
+            if isinstance(inner, ops.SymbolicTensor)
+            and (tensor := values.tensor_of(outer)) is not None
+            and tensor.dtype == inner.dtype
+        }
+        self.builder.outermost[graph] = graphs.GraphReader(self.builder, graph, Context(), bound)
+
+
+def _operand(given: Given, node: ast.expr | None, site: Site) -> Operand:
+    spec = values.spec_of(given.value)
+    assert spec is not None
+    line: Frame | None = next(iter(site.frames), None)
+    name = code.dotted(node) if node else None
+    is_target = isinstance(getattr(node, "ctx", None), ast.Store)  # of `+=`, which takes no call
+    return Operand(
+        argument=given.argument,
+        spec=spec,
+        written=_text(node),
+        span=written.span_of(node, line) if line and not is_target else None,
+        group=given.group,
+        allowed=given.allowed,
+        is_number=not values.is_array(given.value),
+        assigned_at=written.assignment(name, line) if name and line else None,
+    )
+
+
+def _text(node: ast.expr | None) -> str:
+    return ast.unparse(node) if node else ""
+
+
+def _with_listed_shapes(operands: list[Operand], message: str) -> list[Operand]:
+    """A graph may not know a size that the running op has named in its message."""
+    listed = _SHAPES.findall(re.sub(r"(In|shape|values)\[\d\]", "", message))
+    if not _LISTS_SHAPES.search(message) or len(listed) != 2 or len(operands) < 2:
+        return operands
+    if len([operand for operand in operands if operand.argument != "axis"]) != 2:
+        return operands
+    shapes = [tuple(map(int, re.findall(r"\d+", text))) for text in listed]
+    for order in (shapes, shapes[::-1]):  # the optimiser may have swapped the two
+        pairs = list(zip(operands, order, strict=False))
+        if all(ops.tensor_shape.TensorShape(o.spec.shape).is_compatible_with(s) for o, s in pairs):
+            return [*(replace(o, spec=o.spec._replace(shape=s)) for o, s in pairs), *operands[2:]]
+    return operands
+
+
+def _needed(fetches: list[Any], fed: set[str]) -> set[Any]:
+    """The ops that `Session.run` needs. It does not look behind a tensor that is fed."""
+    found = set(fetches)
+    pending = list(found)
+    while pending:
+        op = pending.pop()
+        inputs = (t.op for t in op.inputs if t.name not in fed or t.op.type == "Placeholder")
+        for earlier in (*inputs, *op.control_inputs):
+            if earlier not in found:
+                found.add(earlier)
+                pending.append(earlier)
+    return found

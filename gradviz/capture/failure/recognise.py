@@ -1,0 +1,213 @@
+"""Finds the op at which an exception was raised, and what it had been given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from tensorflow.python.framework import errors, op_def_registry, ops
+
+from gradviz.capture.failure import executed, symbolic, values, written
+from gradviz.capture.failure.scene import Given, Scene
+from gradviz.capture.failure.trail import Trail
+from gradviz.capture.origins import origin
+
+_MISSING_GRADIENT = re.compile(
+    r"No gradients? (provided|defined)|gradient registry has no entry|None values not supported|"
+    r"NoneType|\(None\) with an unsupported|Tried to convert '\w+' to a tensor.*None"
+)
+_ABOUT_TENSORS = re.compile(
+    r"shape|dtype|\brank\b|dimension|ndim|\baxis\b|same type|has type|types? .*match|"
+    r"Expected \w+.*(got|found)|out of bounds|valid indices",
+    re.IGNORECASE,
+)
+_GENERATED = re.compile(r"[/\\]gen_\w+\.py$")
+_OPERATORS = {
+    "add": "AddV2",
+    "sub": "Sub",
+    "mul": "Mul",
+    "truediv": "RealDiv",
+    "div": "RealDiv",
+    "floordiv": "FloorDiv",
+    "mod": "FloorMod",
+    "pow": "Pow",
+    "matmul": "MatMul",
+    "and": "LogicalAnd",
+    "or": "LogicalOr",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "RealDiv",
+}
+
+
+def scene_of(error: BaseException) -> Scene | None:
+    """None unless this is TensorFlow's complaint about an op or a tensor."""
+    if not isinstance(error, Exception) or isinstance(error, NameError | SyntaxError):
+        return None
+    trail = Trail(error)
+    in_backward_pass = trail.passed_through("_GradientsHelper", "imperative_grad")
+    if not trail.chains or in_backward_pass or _MISSING_GRADIENT.search(trail.message):
+        return None
+    finders: tuple[Callable[[Trail], Scene | None], ...] = (
+        symbolic.misused,
+        executed.in_session,
+        executed.in_dataset,
+        executed.in_function,
+        _at_an_op,
+        _at_a_layer,
+        _at_a_signature,
+        _at_a_library_call,
+    )
+    return next((scene for find in finders if (scene := find(trail))), None)
+
+
+def _at_an_op(trail: Trail) -> Scene | None:
+    """Eagerly or in a graph, each op is made by a generated function that names its inputs."""
+    for frames, chain in trail.inside_libraries():
+        for frame in frames:
+            code = frame.f_code
+            if not _GENERATED.search(code.co_filename) or code.co_name.endswith("_fallback"):
+                continue
+            names = (c for c in code.co_consts if isinstance(c, str) and c.isidentifier())
+            if definition := next(filter(None, map(op_def_registry.get, names)), None):
+                given = _inputs(definition, frame.f_locals)
+                attrs = {a.name: frame.f_locals.get(a.name) for a in definition.attr}
+                return Scene(trail, chain, definition.name, given, attrs)
+    return None
+
+
+def _inputs(definition: Any, arguments: dict[str, Any]) -> list[Given]:
+    given = []
+    for argument in definition.input_arg:
+        value: Any = arguments.get(argument.name, arguments.get(f"{argument.name}_"))
+        is_list = (argument.number_attr or argument.type_list_attr) and isinstance(
+            value, list | tuple
+        )
+        allowed = values.allowed_dtypes(definition, argument)
+        for part in value if is_list else [value]:
+            given.append(Given(argument.name, part, argument.type_attr, allowed))
+    if definition.name.startswith("Assign") and len(given) == 2:
+        return [one._replace(group="dtype", allowed=()) for one in given]
+    return given
+
+
+def _operator(frames: list[FrameType]) -> tuple[str, list[Any]]:
+    """The op of the outermost `+`, `*` and the like among these frames, and its two sides."""
+    for frame in reversed(frames):
+        if frame.f_code.co_name.endswith("binary_op_wrapper"):
+            known = frame.f_locals
+            return _OPERATORS.get(known.get("op_name", ""), ""), [known.get("x"), known.get("y")]
+    return "", []
+
+
+def _at_a_layer(trail: Trail) -> Scene | None:
+    """Keras compares a layer's input with what it was built for before any op is made."""
+    for frames, chain in trail.inside_libraries():
+        known = frames[0].f_locals if frames else {}
+        if not frames or "keras" not in frames[0].f_code.co_filename:
+            continue
+        if frames[0].f_code.co_name == "_adjust_input_rank":
+            value = known.get("x")
+            layer, shape = known.get("self"), known["self"]._inputs[known.get("i", 0)].shape
+        elif "input_spec" in frames[0].f_code.co_filename and "spec" in known:
+            value, shape = known.get("x"), _shape_in(known["spec"], known.get("x"))
+            owners = (frame.f_locals.get("self") for frame in frames)
+            layer = next((owner for owner in owners if hasattr(owner, "input_spec")), None)
+        else:
+            continue
+        if (spec := values.spec_of(value)) is not None:
+            scene = Scene(trail, chain, type(layer).__name__, [Given("input", value)])
+            scene.attrs = {"layer": getattr(layer, "name", "")}
+            scene.wanted = None if shape is None else values.declared(spec.dtype, shape)
+            return scene
+    return None
+
+
+def _shape_in(input_spec: Any, value: Any) -> Any:
+    if input_spec.shape is not None:
+        return input_spec.shape
+    spec = values.spec_of(value)
+    rank = input_spec.ndim or max(input_spec.min_ndim or 0, len((spec and spec.shape) or ()))
+    shape: list[int | None] = [None] * rank
+    for axis, size in input_spec.axes.items():
+        if -rank <= int(axis) < rank:
+            shape[int(axis)] = size
+    return shape or None
+
+
+def _at_a_signature(trail: Trail) -> Scene | None:
+    """An argument that does not fit the `input_signature` of a traced function."""
+    for frames, chain in trail.inside_libraries():
+        known = frames[0].f_locals if frames else {}
+        wanted: Any = known.get("self")
+        value = known.get("value")
+        if type(wanted).__name__ == "TensorSpec" and values.is_array(value):
+            spec = values.declared(wanted.dtype, wanted.shape)
+            given = [Given("argument", value, allowed=(spec.dtype,))]
+            return Scene(trail, chain, "tf.function", given, wanted=spec)
+    return None
+
+
+def _at_a_library_call(trail: Trail) -> Scene | None:
+    """Many functions check their arguments themselves, before they make an op."""
+    is_op_error = isinstance(trail.error, errors.OpError)
+    is_refusal = isinstance(trail.error, TypeError | ValueError | IndexError)
+    if not is_op_error and not (is_refusal and _ABOUT_TENSORS.search(trail.message)):
+        return None
+    named = re.search(r"of '(\w+)' Op|\[Op:([A-Z]\w+)\]", trail.text)
+    op_type = (named[1] or named[2]) if named else ""
+    for frames, chain in trail.inside_libraries():
+        operator, sides = _operator(frames)
+        if operator:
+            given = [Given(name, side, "T") for name, side in zip("xy", sides, strict=True)]
+            return Scene(trail, chain, op_type or operator, given)
+    for frames, chain in reversed(list(trail.inside_libraries())):
+        calls = [(f, _tensor_arguments(f)) for f in frames if _is_framework(f)]
+        calls = [call for call in calls if any(values.is_array(one.value) for one in call[1])]
+        if calls:
+            # The innermost that compared two things, or else the one that the user called.
+            frame, given = next((call for call in calls if len(call[1]) > 1), calls[-1])
+            return Scene(trail, chain, op_type or _name_of(frame), given, dict(frame.f_locals))
+    if is_op_error or named or re.search(r"tf\.Tensor|EagerTensor|`(target|output)`", trail.text):
+        # Every frame of the library was filtered out: the user's line is all there is.
+        chain = trail.chains[-1]
+        found = written.named_values(trail, chain)
+        given = [Given(name, value, "T") for name, value in found if values.is_array(value)]
+        if given or is_op_error:
+            return Scene(trail, chain, op_type or "call", given)
+    return None
+
+
+def _is_framework(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return origin(file) == "library" and ("tensorflow" in file or "keras" in file)
+
+
+def _name_of(frame: FrameType) -> str:
+    owner, name = frame.f_locals.get("self"), frame.f_code.co_name
+    if owner is not None and name in ("call", "__call__", "build", "symbolic_call"):
+        return type(owner).__name__
+    name = re.sub(r"^_+|_v\d$|_python\d$", "", name)
+    camel = name.title().replace("_", "")
+    return _OPERATORS.get(name) or (camel if op_def_registry.get(camel) else name)
+
+
+def _tensor_arguments(frame: FrameType) -> list[Given]:
+    code, known = frame.f_code, frame.f_locals
+    given = []
+    for name in (*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], "args"):
+        value = known.get(name)
+        parts = list(value) if isinstance(value, list | tuple) and len(value) <= 16 else [value]
+        if len(parts) == 1 and isinstance(parts[0], list | tuple):
+            parts = list(parts[0][:16])
+        for part in parts:
+            is_other_side = name in ("x", "y") and isinstance(part, int | float)
+            if values.is_array(part) or is_other_side:
+                given.append(Given("input" if name == "args" else name, part, "T"))
+    return [one for one in given if not _is_handle(one.value)]
+
+
+def _is_handle(value: Any) -> bool:
+    return isinstance(value, ops.EagerTensor | ops.SymbolicTensor) and value.dtype == "resource"

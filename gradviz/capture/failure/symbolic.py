@@ -1,0 +1,70 @@
+"""Errors from asking a symbolic tensor for the value that it does not have."""
+
+from __future__ import annotations
+
+import re
+from types import FrameType
+from typing import Any
+
+from tensorflow.python.framework import ops
+
+from gradviz.capture.failure import values, written
+from gradviz.capture.failure.scene import Given, Scene
+from gradviz.capture.failure.trail import Trail
+from gradviz.graph import Misuse
+
+_TENSOR = r"'(Symbolic|Keras)?Tensor'"
+_MISUSES: tuple[tuple[Misuse, str, str], ...] = (
+    ("keras", "KerasTensor", r"KerasTensor cannot be used as input|You are passing KerasTensor"),
+    (
+        "numpy",
+        "NumPy",
+        rf"Cannot convert a symbolic .* to a numpy array|{_TENSOR} object has no attribute 'numpy'|"
+        r"KerasTensor is symbolic.*NumPy|numpy\(\) is only available when eager",
+    ),
+    ("bool", "bool", r"as a Python `bool`|KerasTensor cannot be used as a boolean"),
+    ("loop", "for", r"Iterating over a symbolic|len is not well defined for a symbolic"),
+    (
+        "number",
+        "float",
+        rf"(float|int)\(\) argument must be .* not {_TENSOR}|must be real number, not \w*Tensor$|"
+        rf"{_TENSOR} object cannot be interpreted as an integer|"
+        r"list indices must be integers or slices, not (Symbolic)?Tensor",
+    ),
+)
+
+
+def misused(trail: Trail) -> Scene | None:
+    found = next((row for row in _MISUSES if re.search(row[2], trail.text, re.DOTALL)), None)
+    if found is None:
+        return None
+    misuse, op_type, _ = found
+    for frames, chain in trail.inside_libraries():
+        for frame in frames:
+            if _is_symbolic(tensor := frame.f_locals.get("self")):
+                return Scene(trail, chain, op_type, [Given("value", tensor)], misuse=misuse)
+    chain = trail.chains[-1]
+    tensor = _just_made(trail, chain)
+    if tensor is None:
+        named = (value for _, value in written.named_values(trail, chain))
+        tensor = next(filter(_is_symbolic, named), None)
+    given = [] if tensor is None else [Given("value", tensor)]
+    return Scene(trail, chain, op_type, given, misuse=misuse)
+
+
+def _is_symbolic(value: Any) -> bool:
+    return isinstance(value, ops.SymbolicTensor) or values.is_keras_tensor(value)
+
+
+def _just_made(trail: Trail, chain: list[FrameType]) -> Any:
+    """A tensor with no name, as in `if x > 0`, is the newest of its graph."""
+    tracing = (f.f_locals.get("func_graph") for f in chain if f.f_code.co_name == _TRACER)
+    graph = next(tracing, None) or ops.get_default_graph()
+    line = written.line_of(trail, chain)
+    for op in graph.get_operations()[-1:] if line else ():
+        if op.outputs and any(line == (f.filename, f.lineno) for f in op.traceback or ()):
+            return op.outputs[0]
+    return None
+
+
+_TRACER = "func_graph_from_py_func"

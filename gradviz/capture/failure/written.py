@@ -1,0 +1,202 @@
+"""How the user wrote the line that failed. Nothing here runs any of their code."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from gradviz.capture.failure.trail import Trail, is_users
+from gradviz.capture.origins import origin
+from gradviz.capture.read import code
+from gradviz.capture.read.sites import Sites
+from gradviz.graph import Frame, Site
+
+_OPERATORS: dict[str, type[ast.AST]] = {
+    "AddV2": ast.Add,
+    "Add": ast.Add,
+    "Sub": ast.Sub,
+    "Mul": ast.Mult,
+    "RealDiv": ast.Div,
+    "FloorDiv": ast.FloorDiv,
+    "FloorMod": ast.Mod,
+    "Pow": ast.Pow,
+    "MatMul": ast.MatMult,
+    "BatchMatMulV2": ast.MatMult,
+    "LogicalAnd": ast.BitAnd,
+    "LogicalOr": ast.BitOr,
+    "Equal": ast.Eq,
+    "NotEqual": ast.NotEq,
+    "Less": ast.Lt,
+    "LessEqual": ast.LtE,
+    "Greater": ast.Gt,
+    "GreaterEqual": ast.GtE,
+}
+_NOTHING = object()
+
+
+def line_of(trail: Trail, chain: list[FrameType]) -> tuple[str, int] | None:
+    frames = Sites().of_stack(trail.stack(chain)).frames
+    return frames[0][:2] if frames else None
+
+
+def named_values(trail: Trail, chain: list[FrameType]) -> list[tuple[str, Any]]:
+    """The names in the user's line, from left to right, each with its value."""
+    line = line_of(trail, chain)
+    statement = code.statement_at(*line) if line else None
+    return [(ast.unparse(node), value) for node, value in _names(statement, chain)]
+
+
+def _names(statement: ast.stmt | None, chain: list[FrameType]) -> Iterator[tuple[ast.expr, Any]]:
+    frame = next(filter(is_users, chain), None)
+    nodes = [n for n in code.header(statement) if code.dotted(n)] if statement else []
+    for node in sorted(nodes, key=lambda n: (n.lineno, n.col_offset)) if frame else ():  # type: ignore[attr-defined]
+        assert isinstance(node, ast.Name | ast.Attribute) and frame is not None
+        first, *rest = str(code.dotted(node)).split(".")
+        value = frame.f_locals.get(first, frame.f_globals.get(first, _NOTHING))
+        for attribute in rest:
+            value = getattr(value, "__dict__", {}).get(attribute, _NOTHING)
+        if value is not _NOTHING and isinstance(node.ctx, ast.Load):
+            yield node, value
+
+
+def expressions(
+    line: Frame, chain: list[FrameType], op_type: str, given: list[Any]
+) -> tuple[Frame, list[ast.expr | None]]:
+    """The line with the failed call marked, and the expression for each of the given values."""
+    statement = code.statement_at(line.file, line.line)
+    if statement is None:
+        return line, [None] * len(given)
+    known = list(_names(statement, chain))
+    call = _failed_call(statement, line, op_type, known, given)
+    if isinstance(call, ast.Call):
+        known = [*_arguments(call, chain), *known]
+    found = [next((node for node, v in known if v is value), None) for value in given]
+    if len(given) == 2 and _sides(call, op_type):
+        sides = _sides(call, op_type)
+        is_mirrored = isinstance(call, ast.Compare) and found[0] is sides[1]
+        found = [*(sides[::-1] if is_mirrored else sides)]
+    if isinstance(call, ast.expr):
+        line = code.frame_at(line.file, call.lineno, line.function or "<module>", call)
+    return line, found
+
+
+def span_of(node: ast.expr | None, line: Frame) -> tuple[int, int] | None:
+    if node is None or not node.lineno == node.end_lineno == line.line:
+        return None
+    return code.frame_at(line.file, line.line, "", node).span
+
+
+def _sides(node: ast.AST | None, op_type: str) -> list[ast.expr]:
+    operator = _OPERATORS.get(op_type)
+    if isinstance(node, ast.BinOp) and type(node.op) is operator:
+        return [node.left, node.right]
+    if isinstance(node, ast.AugAssign) and type(node.op) is operator:
+        return [node.target, node.value]
+    if isinstance(node, ast.Compare) and [type(op) for op in node.ops] == [operator]:
+        return [node.left, node.comparators[0]]
+    return []
+
+
+def _failed_call(
+    statement: ast.stmt, line: Frame, op_type: str, known: list[Any], given: list[Any]
+) -> ast.AST | None:
+    nodes = [statement, *code.header(statement)]
+    if line.span:
+        marked = (n for n in nodes if isinstance(n, ast.expr) and n.lineno == line.line)
+        return next(
+            (n for n in marked if code.frame_at(line.file, line.line, "", n).span == line.span),
+            None,
+        )
+    # AutoGraph keeps no columns: take the one operator that fits the op and the names' values.
+    value_of = dict(known)
+
+    def fits(node: ast.AST) -> bool:
+        sides = _sides(node, op_type)
+        pairs = zip(sides, given, strict=False)
+        return bool(sides) and all(_may_be(value_of.get(side, v), v) for side, v in pairs)
+
+    fitting = [node for node in nodes if fits(node)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _may_be(named: Any, given: Any) -> bool:
+    """An operator converts what is no tensor before it hands it on."""
+    return named is given or type(named) is not type(given)
+
+
+def _arguments(call: ast.Call, chain: list[FrameType]) -> Iterator[tuple[ast.expr, Any]]:
+    """The call's arguments, each with the value that the library's function has for it."""
+    count = next((i for i, frame in enumerate(chain) if is_users(frame)), 0)
+    wanted = code.last_name(call.func).lower()
+    called = (
+        frame
+        for frame in reversed(chain[:count])
+        if origin(frame.f_code.co_filename) == "library"
+        and frame.f_code.co_name.removesuffix("_v2").lower() == wanted
+    )
+    frame = next(called, None)
+    if frame is None or any(isinstance(argument, ast.Starred) for argument in call.args):
+        return
+    names = [n for n in frame.f_code.co_varnames[: frame.f_code.co_argcount] if n != "self"]
+    pairs = [*zip(names, call.args, strict=False), *((k.arg, k.value) for k in call.keywords)]
+    for name, node in pairs:
+        value = frame.f_locals.get(name or "", _NOTHING)
+        yield node, value
+        if isinstance(node, ast.List | ast.Tuple) and isinstance(value, list | tuple):
+            yield from zip(node.elts, value, strict=False)
+
+
+def fetches(line: Frame | None) -> str:
+    """The first argument of the `run` call on this line, or what `eval` is called on."""
+    statement = code.statement_at(line.file, line.line) if line else None
+    for node in code.header(statement) if statement else ():
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            if node.func.attr in ("run", "eval"):
+                is_session = node.func.attr == "run" and node.args
+                text = ast.unparse(node.args[0] if is_session else node.func.value)
+                return text if len(text) <= 40 else ""
+    return ""
+
+
+def assigned_on(site: Site) -> str:
+    """`audio`, for something that was made by `audio = tf.placeholder(...)`."""
+    statement = code.statement_at(*site.frames[0][:2]) if site.frames else None
+    return (isinstance(statement, ast.Assign) and code.dotted(statement.targets[0])) or ""
+
+
+def assignment(name: str, line: Frame) -> Frame | None:
+    """The last line before `line` that sets this name: in its function, or at the top level."""
+    statement = code.statement_at(line.file, line.line)
+    if statement is None:
+        return None
+    scope = code.scope_of(statement)
+    if isinstance(scope, code.FUNCTIONS):
+        if found := _last_assignment(name, scope, line.file, line.line):
+            return found
+        if any(
+            argument.arg == name for argument in ast.walk(scope.args) if hasattr(argument, "arg")
+        ):
+            return None
+    cells = code.cells()
+    is_top_level = isinstance(scope, ast.Module)
+    earlier = cells[cells.index(line.file) :] if is_top_level and line.file in cells else cells
+    for file in earlier or [line.file]:
+        before = line.line if is_top_level and file == line.file else None
+        tree = code.tree_of(file)
+        if tree and (found := _last_assignment(name, tree, file, before)):
+            return found
+    return None
+
+
+def _last_assignment(name: str, scope: ast.AST, file: str, before: int | None) -> Frame | None:
+    lines = [
+        node.lineno
+        for node in code.own_nodes(scope)
+        if isinstance(node, ast.Name | ast.Attribute)
+        and isinstance(node.ctx, ast.Store)
+        and code.dotted(node) == name
+        and (before is None or node.lineno < before)
+    ]
+    return code.frame_at(file, max(lines), getattr(scope, "name", "<module>")) if lines else None

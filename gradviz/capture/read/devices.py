@@ -1,0 +1,133 @@
+"""Which devices there are, and which of them have a kernel for an op."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from tensorflow.python.client.session import BaseSession
+from tensorflow.python.eager import context
+from tensorflow.python.framework import config, device_spec, dtypes, kernels, ops
+
+from gradviz.capture.read import code
+from gradviz.capture.read.owners import instances
+from gradviz.graph import Frame, Graph, Op, Placement
+
+
+def existing(session: Any = None) -> tuple[str, ...]:
+    """Such as "CPU:0". Asking for the logical devices would fix them for good, so it is avoided."""
+    if session is not None and not session._closed:
+        return tuple(dict.fromkeys(short(device.name) for device in session.list_devices()))
+    if context.context()._initialized:
+        return tuple(dict.fromkeys(short(d.name) for d in config.list_logical_devices()))
+    kinds = [
+        device.device_type
+        for device in config.get_visible_devices()
+        for _ in config.get_logical_device_configuration(device) or [device]
+    ]
+    names = [f"{kind}:{kinds[:at].count(kind)}" for at, kind in enumerate(kinds)]
+    counts = getattr(getattr(session, "_config", None), "device_count", {})
+    return tuple(dict.fromkeys([*names, *(f"CPU:{n}" for n in range(counts.get("CPU", 0)))]))
+
+
+def short(device: str) -> str:
+    spec = device_spec.DeviceSpecV2.from_string(device)
+    return f"{spec.device_type}:{spec.device_index or 0}" if spec.device_type else ""
+
+
+def type_attrs(op: Any) -> dict[str, str]:
+    attrs = op.node_def.attr.items()
+    return {name: dtypes.as_dtype(value.type).name for name, value in attrs if value.type}
+
+
+@cache
+def _kernels(op_type: str) -> Any:
+    return kernels.get_registered_kernels_for_op(op_type).kernel
+
+
+def has_kernel(op_type: str, types: dict[str, str], device: str) -> bool:
+    kind = device.partition(":")[0]
+    if not _kernels(op_type) or not any(k.device_type == kind for k in _kernels("MatMul")):
+        return True  # this build cannot tell
+
+    def allows(constraint: Any) -> bool:
+        allowed = [dtypes.as_dtype(enum).name for enum in constraint.allowed_values.list.type]
+        return not allowed or types.get(constraint.name, allowed[0]) in allowed
+
+    return any(
+        kernel.device_type in (kind, "DEFAULT") and all(map(allows, kernel.constraint))
+        for kernel in _kernels(op_type)
+    )
+
+
+def placement(
+    indices: tuple[int, ...], op: Op, device: str, types: dict[str, str], there: tuple[str, ...]
+) -> Placement:
+    name = short(device)
+    able = tuple(other for other in there if has_kernel(op.type, types, other))
+    return Placement(
+        indices, name, there, able, has_kernel(op.type, types, name), _pinning_line(op)
+    )
+
+
+def _pinning_line(op: Op) -> Frame | None:
+    """The innermost `with tf.device(...)` around any of the lines that made the op."""
+    for frame in op.site.frames:
+        statement = code.statement_at(frame.file, frame.line)
+        for block in code.ancestors(statement) if statement else ():
+            if isinstance(block, code.FUNCTIONS):
+                break
+            for item in reversed(getattr(block, "items", ())):
+                call = item.context_expr
+                if isinstance(call, ast.Call) and code.last_name(call.func) == "device":
+                    return code.frame_at(
+                        frame.file, call.lineno, frame.function or "<module>", call
+                    )
+    return None
+
+
+def misplaced(graph: Graph, raw: Sequence[Any]) -> tuple[Placement, ...]:
+    """The ops of a graph that will fail for their device once it runs."""
+    is_v1 = graph.mode == "graph"
+    if not is_v1 and config.get_soft_device_placement():
+        return ()
+    pinned = [
+        i for i, op in enumerate(graph.ops) if op.device and isinstance(raw[i], ops.Operation)
+    ]
+    if not pinned:
+        return ()
+    sessions = (
+        [s for s in instances(BaseSession) if s.graph is raw[pinned[0]].graph] if is_v1 else []
+    )
+    if any(getattr(s._config, "allow_soft_placement", False) or s._target for s in sessions):
+        return ()
+    there = tuple(dict.fromkeys(name for s in sessions or [None] for name in existing(s)))
+    verdicts: dict[tuple[Any, ...], tuple[str, bool] | None] = {}
+    groups: dict[tuple[str, bool], list[int]] = {}
+    for index in pinned:
+        op = graph.ops[index]
+        specs = (*map(graph.spec, op.inputs[:3]), *op.outputs[:1])
+        key = (op.type, op.device, *(spec.dtype for spec in specs))
+        if key not in verdicts:
+            # A session that is yet to be made may be given any number of CPUs.
+            verdicts[key] = _trouble(raw[index], there, any_cpu=is_v1 and not sessions)
+        if trouble := verdicts[key]:
+            groups.setdefault(trouble, []).append(index)
+    found = []
+    for indices in groups.values():
+        indices.sort(key=lambda index: not graph.ops[index].inputs)  # constants say least
+        op = graph.ops[indices[0]]
+        found.append(placement(tuple(indices), op, op.device, type_attrs(raw[indices[0]]), there))
+    return tuple(sorted(found, key=lambda one: one.has_kernel))
+
+
+def _trouble(op: Any, there: tuple[str, ...], any_cpu: bool) -> tuple[str, bool] | None:
+    """The device, and whether it has a kernel; None if the op will run there."""
+    name = short(op.device)
+    if not name or device_spec.DeviceSpecV2.from_string(op.device).job not in (None, "localhost"):
+        return None
+    is_able = has_kernel(op.type, type_attrs(op), name)
+    is_there = name in there or (any_cpu and name.startswith("CPU"))
+    return None if is_able and is_there else (name, is_able)

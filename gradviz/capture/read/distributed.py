@@ -1,0 +1,64 @@
+"""What a check must do differently under `tf.distribute`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tensorflow.python.distribute import distribute_lib, values
+from tensorflow.python.eager import context
+
+from gradviz.capture.read.assemble import Reading
+from gradviz.capture.record.notes import Asked
+from gradviz.capture.record.replicas import replica_of
+from gradviz.capture.record.steps import last_step
+from gradviz.errors import CheckError
+
+# What `strategy.reduce` and the return from a traced step are made of.
+_COMBINING = frozenset(
+    """Add AddN AddV2 Argument Cast CollectiveReduceV2 Identity Mean Mul RealDiv Reshape Result
+    Sum""".split()
+)
+
+
+def per_replica(target: Any) -> list[Any]:
+    """One target for each replica, if `strategy.run` returned this one."""
+    return list(target.values) if isinstance(target, values.PerReplica) else [target]
+
+
+def requests_combined_in(reading: Reading) -> list[Asked]:
+    """A reduced loss was added up outside every tape, as it should be: check its parts."""
+    requests = [asked for asked in last_step.requests() if replica_of(asked)]
+    if reading.asked is not None or not requests or reading.graph.mode == "graph":
+        return []
+    parts = {part.op: a for a in requests if (part := reading.lookup.find(a.targets[0]))}
+    pending = [target.op for target in reading.graph.request.targets]
+    seen = set(pending)
+    for index in pending:
+        op = reading.graph.ops[index]
+        if index not in parts and op.type in _COMBINING:
+            earlier = {edge.op for edge in op.inputs} - seen
+            seen |= earlier
+            pending += earlier
+    return [asked for index, asked in parts.items() if index in seen]
+
+
+def refuse_to_run_alone(what: str) -> None:
+    """Code that one worker runs by itself may wait for the others for ever."""
+    if context.context()._collective_ops_server_def is not None:
+        raise CheckError(
+            f"running the {what} on this worker alone could hang the others. Let all workers run "
+            "one step, then use a bare %gradcheck or gradviz.check(), which runs nothing."
+        )
+
+
+@contextmanager
+def as_first_replica(model: Any) -> Iterator[None]:
+    """A train step reads mirrored variables as one replica sees them."""
+    strategy = getattr(model, "distribute_strategy", None)
+    if strategy is None or strategy.num_replicas_in_sync == 1:
+        yield
+        return
+    with strategy.scope(), distribute_lib.ReplicaContext(strategy, 0):
+        yield

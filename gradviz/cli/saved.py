@@ -1,0 +1,31 @@
+"""Checks a graph that was saved to a file."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from gradviz import api, files
+from gradviz.errors import CheckError
+from gradviz.report import Report
+
+SUFFIXES = (".meta", ".pb", ".pbtxt")
+_IN_FOLDER = ("saved_model.pb", "saved_model.pbtxt")
+
+
+def check(path: Path, loss: str | None, sources: list[str] | None) -> Report:
+    if path.is_dir():
+        file = next((path / name for name in _IN_FOLDER if (path / name).exists()), None)
+        if file is None:
+            raise CheckError(f"{path} is a folder with no saved_model.pb, so it is no SavedModel.")
+        path = file
+    # Before TensorFlow is imported, which takes seconds.
+    is_text = path.suffix.lower() == ".pbtxt"
+    content = files.read_text(path) if is_text else files.read_bytes(path)
+
+    from gradviz.capture.saved import open_graph
+
+    opened = open_graph(path, content, loss, sources)
+    report = api.run_check(opened.loss, opened.sources, False, None, opened.name, {})
+    diagnosis = report._diagnosis
+    return Report(replace(diagnosis, caveats=(*opened.caveats, *diagnosis.caveats)))

@@ -1,0 +1,69 @@
+"""Runs an unchanged script as Python would, while recording."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from gradviz import api, files
+from gradviz.capture import switch
+from gradviz.errors import CheckError
+from gradviz.report import Report
+
+_INTERRUPTED = 130
+
+
+def check(path: Path, arguments: list[str], numeric: bool) -> tuple[Report | None, int]:
+    """The report, if the script gave cause for one, and the script's exit status."""
+    code = _compiled(path)
+    module = ModuleType("__main__")
+    module.__file__ = code.co_filename
+    sys.modules["__main__"], sys.argv = module, [str(path), *arguments]
+    sys.path[0] = str(path.resolve().parent)
+    streams = sys.stdout, sys.stderr
+    switch.holds_steps = True  # its model is likely to be a local of `main`
+    switch.start()
+    try:
+        status = run_code(code, vars(module))
+        sys.stdout, sys.stderr = streams
+        try:
+            return api.run_check(None, None, numeric, None, None, vars(module)), status
+        except CheckError as error:
+            is_idle = str(error).startswith("nothing has been recorded")
+            idle = f"{path} asked for no gradient and no op failed, so there is nothing to report."
+            print(f"gradviz: {idle if is_idle else error}", file=sys.stderr)
+            return None, status
+    finally:
+        switch.stop()
+
+
+def _compiled(path: Path) -> CodeType:
+    source = files.read_bytes(path)
+    if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise CheckError(f"{path} is UTF-16, which Python cannot run. Save it as UTF-8.")
+    try:
+        return compile(source, str(path.absolute()), "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        line = f" (line {error.lineno})" if getattr(error, "lineno", None) else ""  # type: ignore[union-attr]
+        cause = getattr(error, "msg", error)
+        raise CheckError(f"{path} is not valid Python: {cause}{line}.") from None
+
+
+def run_code(code: CodeType, namespace: dict[str, Any]) -> int:
+    """Named as in IPython, for the user's stack ends at the function of this name."""
+    try:
+        exec(code, namespace)
+    except SystemExit as leaving:
+        if leaving.code is None or isinstance(leaving.code, int):
+            return leaving.code or 0
+        print(leaving.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        traceback = error.__traceback__ and error.__traceback__.tb_next  # without this frame
+        sys.last_value = error.with_traceback(traceback)
+        sys.excepthook(type(error), error, traceback)
+        return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+    return 0

@@ -1,0 +1,41 @@
+"""Judges a Graph that ends in a failed op. There is no loss, so there are no statuses."""
+
+from __future__ import annotations
+
+from gradviz.diagnose.failure import devices, dtypes, feeds, general, shapes, symbolic
+from gradviz.diagnose.failure.failed import Failed, same_line
+from gradviz.diagnose.failure.nodes import shown_nodes
+from gradviz.diagnosis import Diagnosis, Finding
+from gradviz.graph import Graph
+
+# The first that has something to say is heard.
+_EXPLAINERS = (symbolic.explain, devices.explain, feeds.explain, dtypes.explain, shapes.explain)
+
+
+def diagnose_crash(graph: Graph) -> Diagnosis:
+    failed = Failed(graph)
+    said = next(filter(None, (explain(failed) for explain in _EXPLAINERS)), None)
+    said = said or general.explain(failed)
+    blamed = said.blamed or (failed.crash.op,)
+    nodes, places = shown_nodes(failed, blamed, said.ways)
+    source = said.source or failed.line
+    related = [*said.related]
+    for label, line in (("Made at", failed.op.site.made), ("Run by", failed.crash.run_at)):
+        if not any(same_line(line, other) for _, other in related):
+            related.append((label, line))
+    finding = Finding(
+        kind=said.kind,
+        severity="error",
+        op_type=failed.op.type,
+        source=source,
+        message=said.message,
+        fix=said.fix,
+        nodes=tuple(places[op] for op in blamed),
+        way=tuple(places[op] for op in next(iter(said.ways), ())),
+        related=tuple(
+            (label, line)
+            for label, line in dict.fromkeys(related)
+            if line is not None and not same_line(line, source)
+        ),
+    )
+    return Diagnosis(failed.title, nodes, (), (finding,), graph.unseen, headline=said.headline)

@@ -1,0 +1,77 @@
+"""Placeholders that `Session.run` needs and was not given."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from gradviz.diagnose.case import line_of, some_names
+from gradviz.diagnose.failure import fixes
+from gradviz.diagnose.failure.failed import Failed, Said, shape_text
+from gradviz.graph import Feed
+
+_MOST = 8
+
+
+def explain(failed: Failed) -> Said | None:
+    crash, ops = failed.crash, failed.graph.ops
+    if failed.op.type != "Placeholder" or "must feed" not in crash.message:
+        return None
+    missing = [feed for feed in crash.placeholders if not feed.is_fed]
+    missing = missing or [Feed(crash.op, failed.op.name, f'"{failed.op.name}:0"', False)]
+    fed = [feed for feed in crash.placeholders if feed.is_fed]
+    specs = (ops[feed.op].outputs[0] for feed in missing)
+    described = (
+        f"{feed.name} ({spec.dtype}, shape {shape_text(spec.shape)})"
+        for feed, spec in zip(missing, specs, strict=True)
+    )
+    noun, verb = ("placeholder", "was") if len(missing) == 1 else ("placeholders", "were")
+    given = some_names((feed.name for feed in fed), _MOST) or "none of those that it needs"
+    message = (
+        f"Running {crash.fetched_as or 'this'} needs the {noun} {some_names(described, _MOST)}, "
+        f"which {verb} not fed. Fed: {given}."
+    )
+    twins = (n for feed in missing for n in crash.fed_in_vain if _are_twins(n, ops[feed.op].name))
+    if twin := next(twins, None):
+        message += f" You fed {twin}, which is probably its twin from another run of that cell."
+    feeds = [*(f"{feed.key}: values" for feed in missing[:3]), *["..."] * bool(fed or missing[3:])]
+    return Said(
+        kind="unfed-placeholder",
+        headline=f"Session.run failed: {some_names(feed.name for feed in missing)} {verb} not fed",
+        message=message,
+        fix=fixes.FEED.text(fetch=crash.fetched_as or "...", feeds=", ".join(feeds)),
+        related=[("Not fed", line_of(ops[feed.op])) for feed in missing[1:4]],
+        ways=_ways_to_fetch(failed, [feed.op for feed in (*missing, *fed)]),
+        blamed=tuple(feed.op for feed in missing),
+        # TensorFlow names whichever it comes to first, which varies from run to run.
+        source=line_of(ops[missing[0].op]),
+    )
+
+
+def _are_twins(first: str, second: str) -> bool:
+    stems = {name.rstrip("0123456789").rstrip("_") for name in (first, second)}
+    return len(stems) == 1
+
+
+def _ways_to_fetch(failed: Failed, placeholders: list[int]) -> list[list[int]]:
+    """The shortest from each. A train op waits for its updates, and has no inputs to follow."""
+    ops, crash = failed.graph.ops, failed.crash
+    following: dict[int, int | None] = {}
+    for ends in (crash.fetches, range(len(ops) - 1, -1, -1)):
+        for end in ends:
+            if end in following or all(op in following for op in placeholders[:_MOST]):
+                continue
+            following[end] = None
+            queue = deque([end])
+            while queue:
+                index = queue.popleft()
+                for edge in ops[index].inputs:
+                    if edge.op not in following and edge.carrier in ("data", "condition"):
+                        following[edge.op] = index
+                        queue.append(edge.op)
+    ways = []
+    for placeholder in placeholders[:_MOST]:
+        way = [placeholder]
+        while (step := following.get(way[-1])) is not None:
+            way.append(step)
+        ways.append(way)
+    return ways

@@ -1,0 +1,101 @@
+"""Any other failed op: TensorFlow's own words, the op's inputs, and where they came from."""
+
+from __future__ import annotations
+
+import re
+
+from gradviz.diagnose.case import line_of
+from gradviz.diagnose.failure import fixes
+from gradviz.diagnose.failure.failed import Failed, Said, same_line, shape_text
+
+_MOST_INPUTS = 3
+_UNINITIALISED = re.compile(
+    r"(?:Could not find variable|uninitialized value|reading resource variable) (\S+?)\.?(?: |$)"
+)
+
+
+def explain(failed: Failed) -> Said:
+    said = failed.crash.message
+    if "size zero" in said or "zero-element" in said or "empty list" in said:
+        return _empty_loop(failed)
+    if failed.crash.run_at and (found := _UNINITIALISED.search(said)):
+        return _uninitialised(failed, found[1])
+    shown = [at for at in range(len(failed.operands)) if _is_worth_naming(failed, at)][
+        :_MOST_INPUTS
+    ]
+    names = [failed.name(position).removeprefix("its ") for position in shown]
+    specs = (failed.operands[position].spec for position in shown)
+    inputs = "; ".join(
+        f"{name}, {spec.dtype} of shape {shape_text(spec.shape)}"
+        for name, spec in zip(names, specs, strict=True)
+    )
+    origins = [failed.origin(position, lambda spec: spec.shape) for position in shown]
+    return Said(
+        kind="op-failed",
+        headline=f"{failed.title} failed with {failed.crash.error}",
+        message=f"{failed.subject} failed: {said.rstrip('.')}."
+        + (f" It was given {inputs}." if inputs else ""),
+        fix=_advice(said),
+        related=[
+            (name if len(name) <= 9 else f"Input {position + 1}", origin.line)
+            for position, name, origin in zip(shown, names, origins, strict=True)
+        ],
+        ways=[origin.way for origin in origins],
+    )
+
+
+def _is_worth_naming(failed: Failed, position: int) -> bool:
+    """Not a handle, nor a setting such as an axis or the bounds of a slice."""
+    operand, maker = failed.operands[position], failed.graph.ops[failed.op.inputs[position].op]
+    is_setting = maker.role == "input" and not maker.name and not operand.written
+    is_setting = (
+        position > 0 and (is_setting or maker.type == "Const") and "int" in operand.spec.dtype
+    )
+    return not is_setting and operand.spec.dtype not in ("resource", "variant")
+
+
+def _advice(said: str) -> str:
+    if "outside the valid range" in said:
+        return fixes.MORE_CLASSES.text()
+    if found := re.search(r"is not in \[0, (\d+)\)", said):
+        return fixes.INDEX_RANGE.text(last=str(int(found[1]) - 1))
+    return ""
+
+
+def _empty_loop(failed: Failed) -> Said:
+    ops = failed.graph.ops
+    # The loop's input is the nearest thing that was made on another line.
+    following = {failed.crash.op: failed.crash.op}
+    pending = [failed.crash.op]
+    for start in pending:
+        if ops[start].role != "boundary" and not same_line(line_of(ops[start]), failed.line):
+            break
+        earlier = [edge.op for edge in ops[start].inputs if edge.op not in following]
+        following.update(dict.fromkeys(earlier, start))
+        pending += earlier
+    way = [start]
+    while way[-1] != failed.crash.op:
+        way.append(following[way[-1]])
+    return Said(
+        kind="op-failed",
+        headline=f"{failed.title} failed: there was nothing to stack",
+        message=(
+            f"{failed.subject} stacks the results of a loop that never ran, because its input was "
+            "empty. With no result to look at, TensorFlow cannot tell what shape to give."
+        ),
+        fix=fixes.GUARD_EMPTY.text(),
+        related=[("Input", line_of(ops[way[0]]))],
+        ways=[way],
+    )
+
+
+def _uninitialised(failed: Failed, name: str) -> Said:
+    origins = [failed.maker(0)] if failed.operands else []
+    return Said(
+        kind="op-failed",
+        headline=f"{failed.title} failed: the variable {name} has no value",
+        message=f"The variable {name} is read before this session has given it its first value.",
+        fix=fixes.INITIALISE.text(),
+        related=[("Variable", origin.line) for origin in origins],
+        ways=[origin.way for origin in origins],
+    )

@@ -1,0 +1,63 @@
+"""The picture of a failure: the failed op, the ways into it, and what lies just before them."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+from gradviz.diagnose.failure.failed import Failed
+from gradviz.diagnosis import Link, Node, State
+from gradviz.graph import Edge
+
+_NEIGHBOURS = 24
+
+
+def shown_nodes(
+    failed: Failed, blamed: Sequence[int], ways: Sequence[Sequence[int]]
+) -> tuple[tuple[Node, ...], dict[int, int]]:
+    """The nodes, and for each op that has one, its index."""
+    ops = failed.graph.ops
+    on_ways = {op for way in ways for op in way} | {e.op for i in blamed for e in ops[i].inputs}
+    shown = {*on_ways, *blamed, *_nearest(failed, blamed)}
+    places = {op: place for place, op in enumerate(sorted(shown))}
+    # A graph may know less of a shape than the running op did.
+    exact = dict(zip(failed.op.inputs, failed.operands, strict=False))
+    specs = {(e.op, e.port): o.spec for e, o in exact.items() if o.spec.dtype != "resource"}
+
+    def link(index: int, edge: Edge) -> Link:
+        state: State = "stranded" if index in on_ways and edge.op in on_ways else "dead"
+        return Link(places[edge.op], edge.port, "cut" if index in blamed else state, edge.name)
+
+    nodes = []
+    for index in places:
+        op = ops[index]
+        state: State = "cut" if index in blamed else "stranded" if index in on_ways else "dead"
+        node = Node(
+            op_type=op.type,
+            name=op.name,
+            state=state,
+            role="boundary" if op.role == "boundary" else "op",
+            inputs=tuple(
+                link(index, e) for e in op.inputs if e.op in places and e.carrier == "data"
+            ),
+            outputs=tuple(specs.get((index, port), spec) for port, spec in enumerate(op.outputs)),
+            device=op.device,
+            scope=op.scope,
+            site=op.site,
+            attrs=op.attrs,
+        )
+        nodes.append(node)
+    return tuple(nodes), places
+
+
+def _nearest(failed: Failed, blamed: Sequence[int]) -> set[int]:
+    ops = failed.graph.ops
+    found = set(blamed)
+    queue = deque(blamed)
+    while queue and len(found) < _NEIGHBOURS:
+        for edge in ops[queue.popleft()].inputs:
+            is_setting = ops[edge.op].type == "Const" and edge.effect == "indexes"
+            if edge.op not in found and edge.carrier == "data" and not is_setting:
+                found.add(edge.op)
+                queue.append(edge.op)
+    return found
