@@ -156,7 +156,9 @@ class _Reader:
             key = variable or f'"{op.name}:0"'
             return Feed(index, variable or own or op.name, key, op.outputs[0].name in scene.fed)
 
-        placeholders = sorted((op for op in needed if op.type == "Placeholder"), key=index_of)
+        placeholders = [
+            op for op in graph.get_operations() if op.type == "Placeholder" and op in needed
+        ]
         fed = (graph.get_tensor_by_name(name).op for name in scene.fed)
         return replace(
             crash,

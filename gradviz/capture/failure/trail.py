@@ -95,7 +95,8 @@ class Trail:
             if written is None:
                 lines.append((*at, frame.f_code.co_name))
             else:
-                lines.append((written.loc.filename, written.loc.lineno, written.function_name))
+                function = written.function_name or "<lambda>"
+                lines.append((written.loc.filename, written.loc.lineno, function))
         return tuple(lines)
 
     @cached_property

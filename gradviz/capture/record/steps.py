@@ -73,11 +73,20 @@ class LastStep:
         key: Hashable = hash(variables or asked.stack)
         if replica is not None:
             key = _OnReplica(key, replica.name)
+        if not variables and asked.graph is None and replica is None:
+            self._drop_earlier_passes(asked)
         earlier = self._runs.get(key)
         other = earlier and earlier.request()
         if other and other.stack != asked.stack and _same_pass(other, asked):
             return key, hash(asked.stack)
         return key
+
+    def _drop_earlier_passes(self, asked: Asked) -> None:
+        """Of the same line, whose source may have been a variable until `x = x + 1`."""
+        for key, run in list(self._runs.items()):
+            other = run.request()
+            if other and other.stack == asked.stack and not _same_pass(other, asked):
+                del self._runs[key]
 
     @contextmanager
     def set_aside(self) -> Iterator[None]:

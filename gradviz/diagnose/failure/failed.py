@@ -72,9 +72,9 @@ class Failed:
     def origin(self, position: int, same: Callable[[Spec], object]) -> Origin:
         """Go back for as long as an input already has the property that `same` picks out."""
         graph, edge = self.graph, self.op.inputs[position]
-        wanted = same(graph.spec(edge))
+        wanted = same(graph.spec(edge)), same(self.operands[position].spec)
         way = {self.crash.op: None, edge.op: None}
-        while following := self._earlier(edge, lambda spec: same(spec) == wanted, way):
+        while following := self._earlier(edge, lambda spec: same(spec) in wanted, way):
             edge = following
             way[edge.op] = None
         ops = list(way)[::-1]

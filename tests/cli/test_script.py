@@ -1,0 +1,80 @@
+"""`python -m gradviz train.py ARGS`."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TRAIN = """\
+import gc, os, sys
+import tensorflow as tf
+import helper
+
+def main():
+    w = tf.Variable([1.5, 2.5], name="w")
+    @tf.function
+    def step():
+        with tf.GradientTape() as tape:
+            hits = tf.round(w) if "--round" in sys.argv else w
+            loss = tf.reduce_sum(hits) + tf.reduce_sum(w * w)
+        return tape.gradient(loss, [w])
+    step()
+    if "--fail" in sys.argv:
+        w + tf.ones([3])
+
+if __name__ == "__main__":
+    print("arguments:", sys.argv[1:], helper.NAME)
+    main()
+    gc.collect()
+    os.chdir(os.path.dirname(__file__))
+    sys.exit(7 if "--seven" in sys.argv else 0)
+"""
+
+
+@pytest.fixture
+def train(tmp_path):
+    folder = tmp_path / "mon projet é"
+    folder.mkdir()
+    (folder / "helper.py").write_text("NAME = 'beside it'")
+    path = folder / "Train.PY"
+    path.write_bytes(TRAIN.replace("\n", "\r\n").encode("utf-8-sig"))
+    return path
+
+
+def test_the_real_command_finds_a_cut_and_writes_both_files(train, tmp_path):
+    arguments = ["--html", "out.HTML", "--json", "out.json", train, "--round", "--json", "mine"]
+    done = subprocess.run(
+        [sys.executable, "-m", "gradviz", *arguments],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONUTF8": "1"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert done.returncode == 1, done.stderr
+    assert "arguments: ['--round', '--json', 'mine'] beside it" in done.stdout
+    assert "Train.PY, line 10, in step" in done.stdout
+    assert json.loads((tmp_path / "out.json").read_bytes())["findings"][0]["op_type"] == "Round"
+    assert "gradviz-viewer" in (tmp_path / "out.HTML").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("arguments", "status"), [([], 0), (["--seven"], 7)])
+def test_a_healthy_script_keeps_its_own_status(command, train, arguments, status):
+    returned, printed = command(train, *arguments)
+    assert returned == status
+    assert "✓ loss: w gets a gradient" in printed
+
+
+def test_a_script_that_fails_shows_its_traceback_and_the_cause(command, train):
+    status, printed = command(train, "--fail")
+    assert status == 1
+    assert printed.index("InvalidArgumentError") < printed.index("the shapes (2,) and (3,) do not")
+
+
+def test_a_script_with_nothing_to_check(command, tmp_path):
+    (tmp_path / "plain.py").write_text("print('hello')")
+    status, printed = command("plain.py")
+    assert status == 0
+    assert "asked for no gradient" in printed
