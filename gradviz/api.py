@@ -1,23 +1,26 @@
-"""Read, then diagnose. TensorFlow is imported on first use."""
+"""Read, measure, then diagnose. TensorFlow is imported on first use."""
 
 from __future__ import annotations
 
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gradviz import postmortem
 from gradviz.capture import switch
-from gradviz.diagnose import Case, diagnose, findings_of
+from gradviz.diagnose import Case, diagnose, findings_of, replicas
 from gradviz.diagnosis import OtherLoss, Status
 from gradviz.errors import CheckError
+from gradviz.graph import Graph
+from gradviz.measured import Measured
 from gradviz.render.verdict import summary
 from gradviz.report import Report
 
 if TYPE_CHECKING:
+    from gradviz.capture.measure.watch import Watch
     from gradviz.capture.read.assemble import Reading
     from gradviz.capture.read.builder import Lookup
 
@@ -66,25 +69,71 @@ def end_cell(namespace: dict[str, Any]) -> None:
 
 
 def run_check(
-    target: Any, wrt: Any, numeric: bool, data: Any, name: str | None, namespace: dict[str, Any]
+    target: Any,
+    wrt: Any,
+    numeric: bool,
+    data: Any,
+    name: str | None,
+    namespace: dict[str, Any],
+    *,
+    quiet: bool = False,
+    remark: str = "",
 ) -> Report:
+    """`quiet` shows no progress; `remark` leads the report's caveats."""
     switch.require_tensorflow()
+    from gradviz.capture import measure
     from gradviz.capture.read.questions import readings
 
     with _collector_paused():
         if target is None and wrt is None and (failed := postmortem.of_last_error(namespace)):
             return failed
-        return _report(readings(target, wrt, data, name, namespace))
+        with measure.kept_apart() if callable(target) else nullcontext():
+            found = readings(target, wrt, data, name, namespace)
+            cases = [
+                Case(_named(reading.graph, name if target is None else None)) for reading in found
+            ]
+            for reading, case in zip(found, cases, strict=True):
+                options = measure.Options(numeric, data, not quiet)
+                try:
+                    case.measured = measure.measure(reading, case.flowing, namespace, options)
+                except Exception as error:  # what the graph alone shows still stands
+                    fault = f"Looking at values failed, by a fault of gradviz: {error!r}."
+                    case.measured = Measured(caveats=(fault,), numeric=numeric)
+        return _report(found, cases, remark)
 
 
-def _report(found: list[Reading]) -> Report:
+@contextmanager
+def until_nan() -> Iterator[Watch]:
+    """Look at every training step that runs in this block, and stop it at the first bad one."""
+    from gradviz.capture.measure import watch
+
+    with watch.until_nan() as watching:
+        yield watching
+
+
+def forget_values() -> None:
+    if switch.has_hooks():
+        from gradviz.capture.record.values import values
+
+        values.clear()
+
+
+def _report(found: list[Reading], cases: list[Case], remark: str) -> Report:
     """Lead with the first broken loss, or else the last, and list the others."""
-    cases = [Case(reading.graph) for reading in found]
     diagnoses = [diagnose(case, findings_of(case)) for case in cases]
+    kept = replicas.merged([case.graph for case in cases], diagnoses)
+    found, cases = [found[i] for i in kept], [cases[i] for i in kept]
+    diagnoses = list(kept.values())
     lead = next((i for i, diagnosis in enumerate(diagnoses) if not diagnosis.ok), len(cases) - 1)
     others = (OtherLoss(d.target, d.ok, summary(d)) for i, d in enumerate(diagnoses) if i != lead)
     diagnosis = replace(diagnoses[lead], others=tuple(others))
+    if remark:
+        diagnosis = replace(diagnosis, caveats=(remark, *diagnosis.caveats))
     return Report(diagnosis, _status_lookup(cases[lead], found[lead].lookup))
+
+
+def _named(graph: Graph, name: str | None) -> Graph:
+    return replace(graph, request=replace(graph.request, name=name)) if name else graph
 
 
 def _status_lookup(case: Case, lookup: Lookup) -> Callable[[Any], Status]:

@@ -37,6 +37,12 @@ class GradvizMagics(Magics):
         help="The most ops that are kept of one step, and read in a check.",
     ).tag(config=True)
 
+    max_bytes = Int(
+        Settings.max_bytes,
+        min=0,
+        help="The most bytes of the last step's values that are kept, for --numeric to replay it.",
+    ).tag(config=True)
+
     shell: Any
 
     def __init__(self, shell: Any) -> None:
@@ -44,7 +50,7 @@ class GradvizMagics(Magics):
         self._hints = Hints()
         self._cell = ""
 
-    @observe("max_ops")
+    @observe("max_ops", "max_bytes")
     def _apply_setting(self, change: dict[str, Any]) -> None:
         setattr(settings, change["name"], change["new"])
 
@@ -86,6 +92,11 @@ class GradvizMagics(Magics):
         help="Look at values, and compare with finite differences.",
     )
     @magic_arguments.argument(
+        "--until-nan",
+        action="store_true",
+        help="With %%%%gradcheck: run the cell's training, and stop at the first NaN or Inf.",
+    )
+    @magic_arguments.argument(
         "--env", action="store_true", help="Print versions and devices, for a bug report."
     )
     @magic_arguments.argument("-o", action="store_true", help="Also return the report.")
@@ -110,9 +121,12 @@ class GradvizMagics(Magics):
             if "--env" in parsed.switches:
                 print(environment.describe())
                 return None
-            if cell is not None:
+            remark, name = "", None
+            if "--until-nan" in parsed.switches:
+                remark, name = self._run_until_nan(parsed, cell)
+            elif cell is not None:
                 self._run(cell)
-            report = self._check(parsed, {**self.shell.user_ns, **(local_ns or {})})
+            report = self._check(parsed, {**self.shell.user_ns, **(local_ns or {})}, remark, name)
         except CheckError as error:
             typed = f"{'%' if cell is None else '%%'}gradcheck {line}".strip()
             raise UsageError(f"`{typed}`: {error}") from None
@@ -137,18 +151,38 @@ class GradvizMagics(Magics):
         if result.error_before_exec:
             raise CheckError("the cell could not be run, so there is nothing to check.")
 
-    def _check(self, parsed: magic_line.Line, names: dict[str, Any]) -> Report:
+    def _run_until_nan(self, parsed: magic_line.Line, cell: str | None) -> tuple[str, str | None]:
+        """Returns what to tell of the run, and what to call the loss."""
+        if cell is None:
+            raise CheckError(
+                "--until-nan runs a cell. Put %%gradcheck --until-nan, with two percent signs, on "
+                "the first line of the cell that trains."
+            )
+        if parsed.target:
+            raise CheckError("--until-nan checks the step that it stops at, so it takes no target.")
+        with api.until_nan() as watch:
+            self._run(cell)
+        if not watch.steps:
+            return "The cell ran no training step to its end.", None
+        if watch.stopped_at is None:
+            return f"No NaN or Inf in {watch.steps:,} steps. This check is of the last.", None
+        parsed.switches.add("--numeric")
+        remark = f"Stopped at step {watch.stopped_at:,}. The weights are those from before it."
+        return remark, f"loss at step {watch.stopped_at:,}"
+
+    def _check(
+        self, parsed: magic_line.Line, names: dict[str, Any], remark: str, name: str | None
+    ) -> Report:
         if "-q" not in parsed.switches and hasattr(self.shell, "kernel"):
             from gradviz.render.layout import warm_up
 
             warm_up()
         target = _evaluate(parsed.target, names, "the target") if parsed.target else None
         values = {flag: _evaluate(text, names, flag) for flag, text in parsed.values.items()}
-        name = parsed.target.strip("'\"") if 0 < len(parsed.target) <= 40 else None
+        name = parsed.target.strip("'\"") if 0 < len(parsed.target) <= 40 else name
         numeric = "--numeric" in parsed.switches
-        return api.run_check(
-            target, values.get("--wrt"), numeric, values.get("--data"), name, names
-        )
+        wrt, data, quiet = values.get("--wrt"), values.get("--data"), "-q" in parsed.switches
+        return api.run_check(target, wrt, numeric, data, name, names, quiet=quiet, remark=remark)
 
     def complete_flag(self, _: Any, event: Any) -> list[str]:
         from IPython.core.error import TryNext
@@ -210,3 +244,5 @@ def unload(shell: Any) -> None:
     if magics in shell.configurables:
         shell.configurables.remove(magics)
     switch.stop()
+    if not switch.is_on():
+        api.forget_values()

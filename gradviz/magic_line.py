@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from gradviz.errors import CheckError
 
 WITH_VALUE = ("--wrt", "--data")
-SWITCHES = ("--numeric", "--env", "-o", "-q")
+SWITCHES = ("--numeric", "--until-nan", "--env", "-o", "-q")
 FLAGS = (*WITH_VALUE, *SWITCHES)
 
 _STRING = r"""('''.*?'''|\"\"\".*?\"\"\"|'(\\.|[^'\\])*'|"(\\.|[^"\\])*")"""

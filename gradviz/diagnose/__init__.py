@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 
 from gradviz.diagnose.case import Case
 from gradviz.diagnose.nodes import shown_nodes
-from gradviz.diagnose.rules import RULES
-from gradviz.diagnosis import Diagnosis, Finding, SourceResult
+from gradviz.diagnose.rules import RULES, norms
+from gradviz.diagnosis import Diagnosis, Finding, SourceResult, Stats
 
 __all__ = ["Case", "diagnose", "findings_of"]
 
 _SEVERITIES = ("error", "warning", "note")
+_GIVE_A_BATCH = "For a Keras model, give one: %gradcheck model --numeric --data (x, y). "
+_GIVE_A_FUNCTION = "Give a function as the target: %gradcheck lambda: loss_fn(x, y) --numeric"
 
 
 def findings_of(case: Case) -> list[Finding]:
@@ -31,6 +34,7 @@ def diagnose(case: Case, findings: list[Finding] | None = None) -> Diagnosis:
             spec=graph.spec(source.tensor),
             device=graph.ops[source.tensor.op].device,
             is_variable=graph.ops[source.tensor.op].role == "variable",
+            norm=_norm(case.measured.gradients.get(source.tensor)),
         )
         for source, status in zip(request.sources, case.statuses, strict=True)
     )
@@ -40,7 +44,13 @@ def diagnose(case: Case, findings: list[Finding] | None = None) -> Diagnosis:
         sources=sources,
         findings=tuple(_with_nodes(finding, places) for finding in findings),
         caveats=_caveats(case, findings),
+        # JSON has no infinity.
+        layer_norms=tuple((x.name, min(x.norm, sys.float_info.max)) for x in norms.layers(case)),
     )
+
+
+def _norm(gradient: Stats | None) -> float | None:
+    return None if gradient is None or gradient.non_finite else gradient.norm
 
 
 def _with_nodes(finding: Finding, places: dict[int, int]) -> Finding:
@@ -54,9 +64,24 @@ def _with_nodes(finding: Finding, places: dict[int, int]) -> Finding:
 
 def _caveats(case: Case, findings: list[Finding]) -> tuple[str, ...]:
     caveats = list(case.graph.unseen)
-    request = case.request
+    request, measured = case.request, case.measured
+    caveats += measured.caveats
+    if measured.obstacle:
+        is_batch = "batch" in measured.obstacle
+        caveats.append(
+            f"This step cannot be replayed: {measured.obstacle}. "
+            + (_GIVE_A_BATCH if is_batch else "")
+            + _GIVE_A_FUNCTION
+        )
     if all(finding.severity != "error" for finding in findings):
         if request.engine == "tape" and request.tape is None:
             caveats.append("No tape was seen: judged as if one had recorded everything.")
-        caveats.append("Values were not looked at.")
+        if measured.seen == "nothing" or (
+            measured.seen == "weights" and case.graph.mode == "eager"
+        ):
+            caveats.append("Values were not looked at.")
+        elif measured.seen == "weights":
+            kind = "a traced step" if case.graph.mode == "traced" else "a TF1 graph"
+            advice = "" if measured.numeric else " Add --numeric to compute them."
+            caveats.append(f"In {kind} no gradient values are seen.{advice}")
     return tuple(caveats)

@@ -10,8 +10,10 @@ from gradviz.diagnose.flow import Flow
 from gradviz.diagnose.ways import Ways
 from gradviz.diagnosis import Status
 from gradviz.graph import Frame, Graph, Op, Tensor
+from gradviz.measured import Measured
 
 _NAMES_A_CLASS = re.compile(r"(?!.*Wrapper)[A-Z]\w+")
+_SCALES_THE_LOSS = re.compile("scale_loss$|get_scaled_loss$|dynamic_scale$|current_loss_scale$")
 
 
 class Case:
@@ -22,9 +24,26 @@ class Case:
         self.request = graph.request
         self.flow = Flow(graph)
         self.ways = Ways(self.flow)
+        self.measured = Measured()  # set before any rule runs
 
     def status(self, tensor: Tensor | None) -> Status:
-        return self.flow.status(tensor)
+        status = self.flow.status(tensor)
+        if status is Status.FLOWS and tensor is not None:
+            return self.measured.statuses.get(tensor, status)
+        return status
+
+    @cached_property
+    def flowing(self) -> set[Tensor]:
+        """The sources that have a gradient, whatever its values."""
+        return {source for source in self.flow.sources if self.flow.status(source) is Status.FLOWS}
+
+    @cached_property
+    def is_loss_scaled(self) -> bool:
+        """Whether a LossScaleOptimizer has scaled the loss up."""
+        ops = self.graph.ops
+        calls = (ops[target.op].site.call for target in self.request.targets)
+        scales = (ops[variable.op].name for variable in self.graph.variables)
+        return any(map(_SCALES_THE_LOSS.search, (*calls, *scales)))
 
     @cached_property
     def statuses(self) -> list[Status]:

@@ -26,7 +26,7 @@ _WHY_EFFECT = {
 
 def shown_nodes(case: Case, findings: Sequence[Finding]) -> tuple[tuple[Node, ...], dict[int, int]]:
     """The nodes, and for each op that has one, its index."""
-    flow, ops = case.flow, case.graph.ops
+    flow, ops, measured = case.flow, case.graph.ops, case.measured
     sources = {source.op for source in flow.sources}
     targets = {target.op for target in case.request.targets}
     blamed = {op for f in findings if f.severity == "error" for op in f.nodes}
@@ -64,6 +64,9 @@ def shown_nodes(case: Case, findings: Sequence[Finding]) -> tuple[tuple[Node, ..
                 node = node._replace(name=case.name_of(index))
             role = "loss" if index in targets else "source" if index in sources else role
             node = Node(op.type, node.name, state_of(index), role, links, *node[5:9], op.attrs)  # type: ignore[arg-type]
+        if measured.values or measured.gradients:
+            gradient = measured.gradients.get(Tensor(index))
+            node = node._replace(value=measured.values.get(index), gradient=gradient)
         nodes.append(node)
     return tuple(nodes), places
 

@@ -60,7 +60,7 @@ def _note_run(session: Any, fetches: Any, feeds: Any) -> None:
         setattr(graph, _RUNS, runs)
     named = _named_feeds(feeds)
     this = SessionRun(named)
-    updates = _train_ops(graph, fetches)
+    updates = train_ops(graph, fetches)
     if updates:
         for earlier in runs.by_feeds.values():
             earlier.weights = None
@@ -85,7 +85,7 @@ def _named_feeds(feeds: Any) -> dict[str, Any]:
     return named
 
 
-def _train_ops(graph: Any, fetches: Any) -> set[str]:
+def train_ops(graph: Any, fetches: Any) -> set[str]:
     notes = getattr(graph, KEY, None)
     if notes is None or not notes.requests:
         return set()

@@ -265,7 +265,8 @@ def read_variable(variable: Any) -> Any:
     """Its value, unseen by tapes and by the recorder; None if it has none yet."""
     before, thread.paused = thread.paused, True
     try:
-        return gen_resource_variable_ops.read_variable_op(variable.handle, variable.dtype)
+        handle = getattr(variable, "_primary", variable).handle  # a mirrored one's first copy
+        return gen_resource_variable_ops.read_variable_op(handle, variable.dtype)
     except Exception:
         return None
     finally:

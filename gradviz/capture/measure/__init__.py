@@ -1,0 +1,102 @@
+"""Values: what is at hand in every check, and a replay of the step where that is not enough."""
+
+from __future__ import annotations
+
+import math
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gradviz.capture.measure import at_hand, explain
+from gradviz.capture.measure.kernels import sandbox
+from gradviz.capture.measure.leaves import Leaves
+from gradviz.capture.measure.progress import Progress
+from gradviz.capture.measure.trace import CannotReplay, Trace
+from gradviz.capture.read.assemble import Reading
+from gradviz.capture.record.values import values
+from gradviz.diagnosis import Status
+from gradviz.graph import Graph, Tensor
+from gradviz.measured import Measured
+
+_QUICK_OPS = 3_000
+
+
+class Options(NamedTuple):
+    numeric: bool
+    data: Any  # a batch that the user gave
+    show_progress: bool
+
+
+def measure(
+    reading: Reading, flowing: set[Tensor], namespace: dict[str, Any], options: Options
+) -> Measured:
+    """`flowing` are the sources that have a gradient at all."""
+    numeric, data, show_progress = options
+    if not flowing:
+        return Measured(numeric=numeric)
+    with sandbox():
+        graph, leaves = reading.graph, Leaves(reading, namespace)
+        seen = replace(at_hand.look(leaves), numeric=numeric)
+        is_quick = len(graph.ops) <= _QUICK_OPS
+        if not numeric and not (is_quick and _looks_wrong(seen, graph, flowing)):
+            return seen
+        progress = Progress(show_progress)
+        trace = Trace(graph, numeric, progress)
+        try:
+            return _joined(seen, explain.by_replay(trace, leaves, data, seen.loss), leaves)
+        except CannotReplay as obstacle:
+            return replace(seen, obstacle=str(obstacle)) if numeric else seen
+        finally:
+            trace.close()
+            progress.close()
+
+
+def kept_apart() -> AbstractContextManager[None]:
+    """While a check runs the user's function, keep all its values, and leave the last step's."""
+    return values.set_aside()
+
+
+def _looks_wrong(seen: Measured, graph: Graph, flowing: set[Tensor]) -> bool:
+    if not flowing.isdisjoint(seen.statuses) or not math.isfinite(seen.loss or 0.0):
+        return True
+    # Over one unit, a softmax may leave rounding errors where the gradient should be zero.
+    softmaxes = (op for op in graph.ops if op.type in ("Softmax", "LogSoftmax"))
+    return seen.seen == "gradients" and any(
+        (op.outputs[0].shape or ())[-1:] == (1,) for op in softmaxes
+    )
+
+
+def _joined(seen: Measured, replayed: Measured, leaves: Leaves) -> Measured:
+    """TensorFlow is the judge: what it returned outranks the replay."""
+    statuses = dict(replayed.statuses)
+    spoils = list(replayed.spoils)
+    if seen.seen == "gradients":
+        for place in seen.gradients:
+            if place in seen.statuses:
+                statuses[place] = seen.statuses[place]
+            elif statuses.get(place) is not Status.WRONG:
+                statuses.pop(place, None)
+        spoils = [
+            replace(s, hidden=True)
+            if s.reason == "one-unit" and statuses.keys().isdisjoint(s.sources)
+            else s
+            for s in spoils
+        ]
+    else:
+        statuses.update(seen.statuses)
+    explained = {source for spoil in spoils for source in spoil.sources}
+    if seen.seen != "gradients" and explained.isdisjoint(seen.statuses):
+        spoils += seen.spoils
+    if rotten := [spoil for spoil in spoils if spoil.reason == "weights"]:
+        sources = tuple(dict.fromkeys(source for spoil in rotten for source in spoil.sources))
+        spoils = [spoil for spoil in spoils if spoil.reason != "weights"]
+        spoils.append(replace(at_hand.spoilt_weights(leaves, sources), hidden=not sources))
+    return replace(
+        replayed,
+        statuses=statuses,
+        caveats=() if rotten else replayed.caveats,
+        spoils=tuple(spoils),
+        gradients={**replayed.gradients, **seen.gradients},
+        loss=replayed.loss if seen.loss is None else seen.loss,
+        numeric=seen.numeric,
+    )

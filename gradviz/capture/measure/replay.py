@@ -1,0 +1,85 @@
+"""Replays the forward pass of whatever kind of step a reading is about."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorflow.python.framework import ops
+
+from gradviz.capture.measure import user_data
+from gradviz.capture.measure.eager_replay import EagerReplay
+from gradviz.capture.measure.graph_replay import Frame
+from gradviz.capture.measure.leaves import Leaves
+from gradviz.capture.measure.trace import CannotReplay, Trace, Value
+from gradviz.capture.record import sessions
+
+CURRENT_WEIGHTS = "The replay used the current weights, which may have moved on since that step."
+
+
+def forward(trace: Trace, leaves: Leaves, data: Any) -> list[Value]:
+    """The targets' values. `data` is a batch that the user gave."""
+    reading = leaves.reading
+    asked = reading.asked
+    targets = asked.targets if asked and asked.graph is not None else reading.targets
+    if not targets or not reading.raw:
+        raise CannotReplay("it failed, and its graph has been let go")
+    replay = EagerReplay(trace, leaves)
+    graph = next((t.graph for t in targets if isinstance(t, ops.SymbolicTensor)), None)
+    if graph is None:
+        found = [replay.value(target) for target in targets]
+    elif graph.building_function:
+        frame = _traced(replay, graph, data)
+        found = [frame.value(target) for target in targets]
+        if replay.graphs.used_batch and data is None:
+            trace.caveats["Its batch was not seen, so the first rows given to fit were used."] = (
+                None
+            )
+        if leaves.used_current_weights and leaves.step is not None:
+            trace.caveats[CURRENT_WEIGHTS] = None
+    else:
+        found = _after_session(replay, graph, targets)
+    if lacking := next((value for value in found if value.tensor is None), None):
+        raise CannotReplay(lacking.why_missing)
+    return found
+
+
+def _traced(replay: EagerReplay, graph: Any, data: Any) -> Frame:
+    leaves = replay.leaves
+    site = leaves.reading.graph.request.site
+    given = user_data.batch_of_fit(site, leaves.namespace) if data is None else data
+    replay.graphs.batch = user_data.flat_batch(given)
+    call = leaves.step.call if leaves.step else None
+    outermost = replay.enter(call) if call else None
+    return (outermost and outermost.inside(graph)) or Frame(replay.graphs, graph)
+
+
+def _after_session(replay: EagerReplay, graph: Any, targets: tuple[Any, ...]) -> list[Value]:
+    runs = sessions.runs_of(graph)
+    if runs is None:
+        raise CannotReplay("no Session.run of its graph was seen")
+    needed = _placeholders(targets)
+    newest_first = [*reversed(runs.by_feeds.values()), sessions.SessionRun({})]
+    run = next((run for run in newest_first if needed <= run.feeds.keys()), newest_first[0])
+    replay.graphs.feeds = run.feeds
+    replay.graphs.weights = {**session_weights(runs), **(run.weights or {})}
+    if run.weights is None and runs.train_ops:
+        replay.trace.caveats[CURRENT_WEIGHTS] = None
+    frame = Frame(replay.graphs, graph)
+    return [frame.value(target) for target in targets]
+
+
+def session_weights(runs: sessions.Runs) -> dict[str, Any]:
+    session = runs.session()
+    if session is None or session._closed:
+        return runs.final_weights
+    return sessions.read_weights(session, 1 << 60)
+
+
+def _placeholders(targets: tuple[Any, ...]) -> set[str]:
+    seen = {target.op for target in targets}
+    pending = list(seen)
+    while pending:
+        fresh = {tensor.op for tensor in pending.pop().inputs} - seen
+        seen |= fresh
+        pending += fresh
+    return {op.outputs[0].name for op in seen if op.type == "Placeholder"}
