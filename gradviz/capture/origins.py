@@ -12,7 +12,7 @@ Origin = Literal[
     "generated",  # AutoGraph's rewrite of some function
     "library",
     "plumbing",  # never worth naming: the standard library, gradviz, TensorFlow's wrappers
-    "shell",  # IPython; whatever lies beyond it did not come from a cell
+    "shell",  # IPython, or the script runner; whatever lies beyond it is not the user's
 ]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)).replace("\\", "/") + "/"
@@ -35,7 +35,7 @@ def origin(filename: str) -> Origin:
     path = filename.replace("\\", "/")
     if "__autograph_generated_file" in path:
         return "generated"
-    if path.endswith("/IPython/core/interactiveshell.py"):
+    if path.endswith(("/IPython/core/interactiveshell.py", "/gradviz/cli/script.py")):
         return "shell"
     if any(part in path for part in _WRAPPERS):
         return "plumbing"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -34,13 +35,19 @@ def _about(op: Op, verdict: str, reason: str) -> str:
     return f"{op.type} {verdict}: it {reason}."
 
 
-def _op_fix(op: Op) -> str:
+def _op_fix(case: Case, cut: Cut) -> str:
+    op = case.graph.ops[cut.op]
     known = fixes.KNOWN_OPS.get(op.type)
     if op.site.call.endswith(".sample") or (op.site.call.startswith("random") and not known):
         return fixes.SCORE_FUNCTION.text()
-    if known and known.fix is fixes.STRAIGHT_THROUGH:
+    if op.site.call == "argsort":
+        return fixes.SOFT_RANKS.text()
+    if known is None:
+        keeps_type = op.outputs[:1] == (case.graph.spec(cut.edge),)
+        return (fixes.REPLACE_OP if keeps_type else fixes.SMOOTH_STAND_IN).text()
+    if known.fix is fixes.STRAIGHT_THROUGH:
         return known.fix.text(rewrite.straight_through(line_of(op), op.type))
-    return (known.fix if known else fixes.REPLACE_OP).text()
+    return known.fix.text()
 
 
 def _non_differentiable(case: Case, cut: Cut, op: Op) -> Explanation:
@@ -53,7 +60,7 @@ def _non_differentiable(case: Case, cut: Cut, op: Op) -> Explanation:
         reason = f"passes none back to its input `{cut.edge.name}`"
     else:
         reason = "is one of the ops that TensorFlow does not differentiate"
-    return Explanation(_about(op, "has no gradient", reason), _op_fix(op), blamed_line(op))
+    return Explanation(_about(op, "has no gradient", reason), _op_fix(case, cut), blamed_line(op))
 
 
 def _unregistered(case: Case, cut: Cut, op: Op) -> Explanation:
@@ -64,14 +71,16 @@ def _unregistered(case: Case, cut: Cut, op: Op) -> Explanation:
         reason = f"has a gradient function that refuses ({op.detail.rstrip('.')})"
     else:
         reason = "has no gradient function in TensorFlow"
-    return Explanation(_about(op, "cannot be differentiated", reason), _op_fix(op), blamed_line(op))
+    return Explanation(
+        _about(op, "cannot be differentiated", reason), _op_fix(case, cut), blamed_line(op)
+    )
 
 
 def _zero(case: Case, cut: Cut, op: Op) -> Explanation:
     known = fixes.KNOWN_OPS.get(op.type)
     reason = known.reason if known else "hands back zeros for this input, whatever the values"
     return Explanation(
-        _about(op, "turns the gradient to zeros", reason), _op_fix(op), blamed_line(op)
+        _about(op, "turns the gradient to zeros", reason), _op_fix(case, cut), blamed_line(op)
     )
 
 
@@ -122,29 +131,44 @@ def _left(case: Case, cut: Cut, op: Op) -> Explanation:
         f"The value {probably}leaves TensorFlow here{how} and comes back as a constant. "
         "A gradient cannot follow it through NumPy or Python."
     )
-    return Explanation(message, fixes.STAY_IN_TENSORFLOW.text(), line, related)
+    if rewritten := rewrite.with_tf_functions(line):
+        fix = fixes.USE_TF_FUNCTION.text(rewritten)
+    else:
+        fills_array = line is not None and re.match(r"[\w.]+\[.*\] *\+?= ", line.code)
+        fix = (fixes.STACK_A_LIST if fills_array else fixes.STAY_IN_TENSORFLOW).text()
+    return Explanation(message, fix, line, related)
 
 
 def _outside_tape(case: Case, cut: Cut, op: Op) -> Explanation:
     tape = case.request.tape
     opened = tape.site.frames[0] if tape and tape.site.frames else None
     frames = op.site.frames
-    subject = user_call(op) or op.type
+    line = line_of(op)
+    written = line.code[slice(*line.span)] if line and line.span else ""
+    subject = f"`{written}`" if 0 < len(written) <= 40 else user_call(op) or op.type
     message = f"{subject} ran while the tape was not recording, so the tape knows nothing of it."
     set_up = next((frame.function for frame in frames if frame.function in _SET_UP), None)
     if op.role == "gradient":
         message = "This gradient was taken outside the outer tape, which takes it for a constant."
         fix = fixes.NEST_THE_TAPES.text()
+    elif op.detail == "stop_recording":
+        fix = fixes.END_THE_PAUSE.text()
+    elif opened and ".reset(" in opened.code:
+        message = f"{subject} was erased from the tape by `{opened.code}`."
+        fix = fixes.KEEP_THE_TAPE.text()
+    elif op.site.call.endswith((".forward", ".inverse")):
+        message += " A bijector's cache then hands back that same result for the same input."
+        fix = fixes.AVOID_THE_CACHE.text()
     elif set_up:
         fix = fixes.COMPUTE_EACH_STEP.text(function=set_up)
     else:
         # The line to move is the one in the same function as the tape, or else the outermost.
         beside = (f for f in frames if opened and f.function == opened.function)
         moved = next(beside, frames[-1] if frames else None)
-        line = "this line" if moved is None or moved is frames[0] else f"`{moved.code}`"
+        what = "this line" if moved is None or moved is frames[0] else f"`{moved.code}`"
         where = f" ({opened.place}, line {opened.line})" if opened else ""
-        fix = fixes.INTO_THE_TAPE.text(line=line, where=where)
-    return Explanation(message, fix, line_of(op))
+        fix = fixes.INTO_THE_TAPE.text(line=what, where=where)
+    return Explanation(message, fix, line)
 
 
 def _not_watched(case: Case, cut: Cut, op: Op) -> Explanation:
@@ -156,6 +180,8 @@ def _not_watched(case: Case, cut: Cut, op: Op) -> Explanation:
         return Explanation(message, fixes.ASSIGN_IN_PLACE.text(updated), line_of(op), related)
     if tape and any(tensor.op == cut.op for tensor, _ in tape.watched):
         why = "was watched only after it had been used here"
+    elif (made := line_of(op)) and "Variable(" in made.code and op.role != "variable":
+        why = f"is a plain tensor, not a variable: `{made.code}` computes it from one"
     elif op.role != "variable":
         why = "is a plain tensor, and a tape watches only trainable variables by itself"
     elif tape and not tape.watches_variables:

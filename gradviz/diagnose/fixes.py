@@ -24,7 +24,7 @@ USE_VALUES = Fix(
     "best = tf.gather(scores, indices, batch_dims=1)",
 )
 STRAIGHT_THROUGH = Fix(
-    "Leave it out of the loss. If you need the exact values, let the gradient go round it:",
+    "Drop it while training. If you need its exact values, let the gradient go round it:",
     "y = x + tf.stop_gradient(tf.round(x) - x)",
 )
 SOFT_THRESHOLD = Fix(
@@ -68,6 +68,17 @@ REPLACE_OP = Fix(
     "Replace it with ops that have gradients. If it barely changes its input, go round it:",
     "y = x + tf.stop_gradient(op(x) - x)",
 )
+SMOOTH_STAND_IN = Fix(
+    "Train on a smooth stand-in made of ops that have gradients, and keep this one for metrics."
+)
+SOFT_RANKS = Fix(
+    "For the sorted values use tf.sort, and for ranks a smooth count:",
+    "ranks = tf.reduce_sum(tf.sigmoid(scores[..., None, :] - scores[..., :, None]), -1)",
+)
+SOFT_BINS = Fix(
+    "Count into smooth bins:", "counts = tf.reduce_sum(tf.exp(-((x[..., None] - centres) ** 2)), 0)"
+)
+USE_CTC_LOSS = Fix("Train on tf.nn.ctc_loss of the logits, and decode only for metrics.")
 KEEP_FLOAT = Fix(
     "Keep the values as floats up to the loss: scale and clip them, and convert only to save "
     "or show them."
@@ -75,19 +86,27 @@ KEEP_FLOAT = Fix(
 MAKE_FLOAT = Fix("Make {source} a float, such as tf.float32, or leave it out of the sources.")
 ASK_EMBEDDING = Fix("Ask for the gradient of the float vectors that these ids look up.")
 REMOVE_STOP = Fix(
-    "If these should learn, take the stop_gradient away, or add a term that uses them."
+    "If what lies before it should learn, take it away, or add a term that goes round it."
 )
 ALLOW_BACK_PROP = Fix("Take back_prop=False out of this call.")
 STAY_IN_TENSORFLOW = Fix(
     "Keep it a tensor all the way to the loss: tf.reduce_mean for np.mean, tf.stack for np.array, "
     "and no .numpy() or float()."
 )
+USE_TF_FUNCTION = Fix("Use TensorFlow's own function, and keep the result a tensor:")
+STACK_A_LIST = Fix("Collect the tensors in a Python list, not in an array, and tf.stack the list.")
 CALL_THE_MODEL = Fix(
     "Call the model itself, inside the tape; predict returns NumPy arrays:", "model(x)"
 )
 INTO_THE_TAPE = Fix("Move {line} inside the `with tf.GradientTape()` block{where}.")
+END_THE_PAUSE = Fix("Take it out of the stop_recording block.")
+KEEP_THE_TAPE = Fix("Reset the tape before this line, or not at all.")
 COMPUTE_EACH_STEP = Fix(
     "It was computed once, in {function}. Compute it where it is used, in every step."
+)
+AVOID_THE_CACHE = Fix(
+    "Call the bijector inside the tape, on a fresh copy of its input:",
+    "y = bijector.forward(tf.identity(x))",
 )
 NEST_THE_TAPES = Fix(
     "Take this gradient inside the outer tape's `with` block, so that it is recorded."
@@ -99,14 +118,14 @@ NOT_TRAINABLE = Fix("A variable that is set by assignment should be made with tr
 USE_A_LOSS = Fix("Use the loss of the same name (keras.losses, tf.losses); metrics only report.")
 SWAP_BACK = Fix("Swap the two arguments: the true labels go first, the model's output second.")
 USE_THE_RESULT = Fix(
-    "Compute the loss from {what}. If that is left out on purpose, take these variables out of "
-    "the sources (in Keras: layer.trainable = False)."
+    "Compute the loss from {what}. If that is left out on purpose, do not ask for its gradient"
+    "{freeze}."
 )
 BUILD_ONCE = Fix("Build it once, and use the same variables for the loss and for the gradient.")
 LIST_AFTER_BUILD = Fix(
     "Take model.trainable_variables after the model's first call, and check that it is not frozen."
 )
-ADD_TO_SOURCES = Fix("If they should learn, add them to the sources; if not, set trainable=False.")
+ADD_TO_SOURCES = Fix("Add to the sources whatever should learn, and give the rest trainable=False.")
 ADD_WEIGHT = Fix(
     "Make it with add_weight, which Keras tracks:",
     'self.scale = self.add_weight(shape=(), initializer="ones")',
@@ -168,6 +187,8 @@ KNOWN_OPS = {
         "is part of tf.data, and no gradient passes through that",
         LOOP_OVER_TENSOR,
     ),
+    **_each("HistogramFixedWidth", "counts, and a count moves only in whole steps", SOFT_BINS),
+    **_each("CTCGreedyDecoder CTCBeamSearchDecoder", "picks whole symbols", USE_CTC_LOSS),
     **_each("RandomShuffle", "does not remember where each row went", SHUFFLE_INDICES),
     **_each(
         "HSVToRGB AdjustHue AdjustSaturation",

@@ -100,3 +100,25 @@ def in_place(frame: Frame | None) -> str | None:
     if isinstance(change, ast.BinOp) and isinstance(change.op, ast.Add | ast.Sub):
         return f"{match[1]}.assign({match[1]} {match[2]} {match[3]})"
     return f"{match[1]}.{'assign_sub' if match[2] == '-' else 'assign_add'}({match[3]})"
+
+
+_SAME_IN_TF = "abs cos exp sin sqrt square tan tanh".split()
+_TF_FUNCTIONS = {
+    **{f"{module}.{name}": f"tf.{name}" for module in ("np", "math") for name in _SAME_IN_TF},
+    **{f"np.{name}": f"tf.reduce_{name}" for name in ("mean", "sum", "max", "min", "prod")},
+    "np.std": "tf.math.reduce_std",
+    "np.log": "tf.math.log",
+    "math.log": "tf.math.log",
+    "np.linalg.norm": "tf.norm",
+    "np.stack": "tf.stack",
+}
+
+
+def with_tf_functions(frame: Frame | None) -> str | None:
+    """`np.mean(t.numpy())` as `tf.reduce_mean(t)`, if that leaves nothing of NumPy on the line."""
+    before = (frame.code if frame else "").replace(".numpy()", "")
+    after = re.sub(
+        r"(?<![\w.])[\w.]+(?=\()", lambda call: _TF_FUNCTIONS.get(call[0], call[0]), before
+    )
+    remains = re.search(r"(?<![\w.])(np\.|math\.|float\(|int\()|\)\.\w+\(", after)
+    return None if after == before or remains else after

@@ -42,14 +42,15 @@ def hint(diagnosis: Diagnosis) -> str:
 
 
 def _wrapped(words: str, first: str = "", indent: int = 0) -> str:
+    unbroken = re.sub(r"(In|line) (?=\[?\d)", "\\1\0", words)
     return textwrap.fill(
-        words,
+        unbroken,
         _WIDTH,
         initial_indent=first,
         subsequent_indent=" " * indent,
         break_long_words=False,
         break_on_hyphens=False,
-    )
+    ).replace("\0", " ")
 
 
 def _quoted(line: Quote, indent: int, mark: bool) -> list[str]:

@@ -17,7 +17,7 @@ from gradviz.capture.record.nodes import KEY, Node, Resource, TapeRecord, ref_of
 from gradviz.capture.record.notes import Asked, notes_of
 from gradviz.capture.record.requests import flat_tensors
 from gradviz.capture.record.steps import last_step
-from gradviz.graph import Graph, Request, Site, Source, Tape, Tensor, Variable
+from gradviz.graph import Edge, Graph, Request, Site, Source, Tape, Tensor, Variable
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Reading:
     # The live node or graph op behind each op, for measuring. A report must not keep these.
     raw: list[Any] = field(default_factory=list)
     asked: Asked | None = None
+    targets: tuple[Any, ...] = ()  # as in the Question
 
 
 def is_symbolic(value: Any) -> bool:
@@ -61,7 +62,7 @@ class _Assembly:
 
     def reading(self) -> Reading:
         builder, question = self.builder, self.question
-        targets = self._read(question.targets)
+        targets = [self._as_value(target) for target in self._read(question.targets)]
         if self.asked is None and (inner := self._request_within(targets)):
             self.asked, self.tf_graph = inner, inner.graph
             targets = self._read(inner.targets)
@@ -73,6 +74,10 @@ class _Assembly:
         changes = staleness.changes(asked) if asked else []
         if chosen is None:
             sources = [Tensor(v.op) for v in self._variables() if v.trainable and v.op in feeding]
+            if not sources and asked and asked.failure and asked.graph:
+                # A function that raised as it was called: the tape watched one of its arguments.
+                sources = self._read(tuple(t for t in asked.graph.inputs if t.dtype.is_floating))
+                sources = [source for source in sources if source.op in feeding]
         else:
             sources = self._read((*chosen, *staleness.newcomers(changes)))
         unreached = [source for source in sources if source.op not in feeding]
@@ -92,10 +97,10 @@ class _Assembly:
                 Source(s, names[s], observed.get(s), s in unreached and self._behind(s, lost, used))
                 for s in sources
             ),
-            engine=asked.engine if asked else "graph" if self.is_v1 else "tape",
+            engine=self._engine(),
             tape=self._tape(targets),
             asked=given is not None,
-            complete=question.sources is None,
+            complete=question.sources is None and not naming.asks_for_jacobian(site),
             fills_zeros=bool(asked and asked.fills_zeros),
             site=site,
         )
@@ -110,7 +115,12 @@ class _Assembly:
             mode=self._mode(),
             unseen=tuple(builder.unseen),
         )
-        return Reading(graph, builder.lookup, builder.raw, asked)
+        return Reading(graph, builder.lookup, builder.raw, asked, question.targets)
+
+    def _engine(self) -> Literal["tape", "graph"]:
+        if self.asked is None or self.asked.sources is None:
+            return "graph" if self.is_v1 else "tape"
+        return self.asked.engine
 
     def _mode(self) -> Literal["eager", "traced", "graph"]:
         return "graph" if self.is_v1 else "eager" if self.tf_graph is None else "traced"
@@ -122,6 +132,17 @@ class _Assembly:
         for graph in dict.fromkeys(tensor.graph for tensor in symbolic):
             self._read_ops(graph, [tensor.op for tensor in symbolic if tensor.graph is graph])
         return list(dict.fromkeys(t for value in values if (t := find(value)) is not None))
+
+    def _as_value(self, target: Tensor) -> Tensor:
+        """A loss that is a variable stands for a read of it, which assignments can lead into."""
+        op = self.builder.ops[target.op]
+        if op.role != "variable":
+            return target
+        read = op._replace(type="ReadVariableOp", name="", inputs=(Edge(*target),), role="op")
+        tape = self.asked.tape if self.asked else None
+        index = self.builder.add(read._replace(tapes=frozenset([tape.id] if tape else [])))
+        self.builder.follow_variables(index, is_handle=False)
+        return Tensor(index)
 
     def _read_ops(self, graph: Any, roots: list[Any]) -> None:
         def read_captured(tensors: list[Any]) -> None:
@@ -195,9 +216,11 @@ class _Assembly:
         variable = resource.variable() if resource.variable else None
         if variable is None:
             return Variable(index, resource.trainable, resource.trainable, resource.requested)
-        if path := self.owners.path(variable):
+        op = self.builder.ops[index]
+        path = self.owners.path(variable)
+        if path := path or (naming.is_anonymous(op.name) and naming.assigned_name(op.site)):
             scope = scope_parts(path.rpartition("/")[0])
-            self.builder.ops[index] = self.builder.ops[index]._replace(name=path, scope=scope)
+            self.builder.ops[index] = op._replace(name=path, scope=scope)
         trainable = self.owners.is_trainable(variable)
         holder = self.owners.untracked_by(variable) if trainable and not resource.requested else ""
         return Variable(index, trainable, variable.trainable, resource.requested, holder)
@@ -216,7 +239,7 @@ class _Assembly:
             dead_ends.join_python_conditions(self.eager, unused, feeding)
         elif graph in builder.outermost:
             wanted = set(nodes)
-            captures = getattr(graph, "captures", ())
+            captures = graphs.captured_by(graph)
             tensors = [inner for outer, inner in captures if getattr(outer, KEY, None) in wanted]
             own = zip(raws, unreached, strict=True)
             tensors += [op.outputs[t.port] for op, t in own if getattr(op, "graph", None) is graph]
@@ -282,6 +305,9 @@ class _Assembly:
                     (tensor, starts[after][1] if after < len(starts) else len(builder.ops))
                 )
         site = builder.sites.of_stack(record.stack)
+        for index, op in enumerate(builder.ops):
+            if op.inputs and record.id not in op.tapes and naming.is_in_pause(op.site.frames):
+                builder.ops[index] = op._replace(detail=op.detail or "stop_recording")
         return Tape(record.id, site, record.watches_variables, tuple(watched))
 
     def _watched_tensor(self, key: tuple[int, int] | str, graph: Any) -> Tensor | None:

@@ -11,6 +11,7 @@ from tensorflow.python.ops import script_ops
 
 from gradviz.capture.read import code
 from gradviz.capture.record.custom import py_function_missing
+from gradviz.capture.record.notes import Failure
 from gradviz.graph import Effect
 
 
@@ -54,6 +55,12 @@ def py_function_effects(token: str | bytes, count: int) -> tuple[list[Effect], b
     returned = _returned(body)
     in_numpy = bool(returned) and all(_is_numpy(value, 0) for value in returned)
     return ["zeroes" if in_numpy else "passes"] * count, in_numpy
+
+
+def explains(failure: Failure) -> bool:
+    """The zero that a cut `py_function` hands back is a scalar, which trips the op before it."""
+    is_shape_error = failure.message.startswith("InvalidArgumentError")
+    return is_shape_error and any(True in missing for missing in py_function_missing.values())
 
 
 def _returned(function: CodeType | None) -> list[ast.expr]:

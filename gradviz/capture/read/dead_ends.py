@@ -51,13 +51,22 @@ def join_python_conditions(reader: EagerReader, unused: list[Node], loss_ops: se
             continue
         enclosing = [positions[0], *code.ancestors(positions[0])]
         statement = next((node for node in enclosing if isinstance(node, ast.stmt)), None)
-        for index in sorted(loss_ops):
-            node = builder.raw[index]
-            if isinstance(node, Node) and node.seq > exit.seq and node.inputs:
-                if any(
-                    statement in [*code.ancestors(at)]
-                    for at in reader.escapes.positions(node.stack)
-                ):
-                    if (condition := builder.lookup.find(exit.ref)) is not None:
-                        builder.connect(index, Edge(*condition, "indexes", "if", "condition"))
-                    break
+        later = [i for i in sorted(loss_ops) if _ran_after(builder.raw[i], exit.seq)]
+        positions_of = reader.escapes.positions
+        within = (
+            index
+            for index in later
+            if any(
+                statement in [*code.ancestors(at)] for at in positions_of(builder.raw[index].stack)
+            )
+        )
+        # A branch may pick a tensor and run no op, as in `if x > 0: y = a`.
+        picks = any(isinstance(node, ast.Assign) for node in getattr(statement, "body", ()))
+        chosen = next(within, max(loss_ops) if picks and split(exit.ref)[0].tapes else None)
+        condition = builder.lookup.find(exit.ref)
+        if chosen is not None and condition is not None:
+            builder.connect(chosen, Edge(*condition, "indexes", "if", "condition"))
+
+
+def _ran_after(node: Any, seq: int) -> bool:
+    return isinstance(node, Node) and node.seq > seq and bool(node.inputs)

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
+from gradviz.capture.origins import origin
 from gradviz.capture.read import code
 from gradviz.capture.read.names import Escaped, NameFlow
 from gradviz.capture.record import stacks
@@ -59,13 +60,7 @@ class Escapes:
     def positions(self, stack: Stack) -> list[ast.AST]:
         """The expression that each of the user's frames was evaluating, innermost first."""
         if stack not in self._positions:
-            found = self._positions[stack] = []
-            if stack and not isinstance(stack[0], tuple):
-                for key, offset in zip(stack[::2], stack[1::2], strict=True):
-                    if offset != stacks.LIBRARY and (
-                        node := code.node_at(stacks.codes[key], offset)
-                    ):
-                        found.append(node)
+            self._positions[stack] = [node for node in _positions(stack) if node is not None]
         return self._positions[stack]
 
     def _by_position(self, events: Iterable[Timed]) -> dict[ast.AST, list[Timed]]:
@@ -119,13 +114,14 @@ class Escapes:
         if value.seen:
             exits = _before(self._exits_at[value.at], constant.seq, MOST_EXITS)
             start = self.start_of_step(exits[-1].seq) if exits else 0
-            how = Escape("", False)
+            called = code.dotted(getattr(value.at, "func", value.at)) or ""
+            how = Escape(called if called.startswith(("math.", "np.")) else "", False)
             return [self._exit(e.ref, e.stack, e.seq, how) for e in exits if e.seq > start]
         if value.tensor is None:
             nodes = self._last_dead_end(constant)
         else:
             nodes = _before(self._ops_at[value.tensor], constant.seq, 1)
-        how = Escape(ast.unparse(getattr(value.at, "func", value.at)), True)
+        how = Escape(ast.unparse(value.at.func) if isinstance(value.at, ast.Call) else "", True)
         stack = self._stack_at(value.at, constant)
         return [self._exit(node, stack, node.seq, how) for node in nodes]
 
@@ -156,6 +152,20 @@ class Escapes:
             # Dated just after it happened; `seq` is unique as a fraction too.
             node.seq = seq + len(self._made) / 2**24  # type: ignore[assignment]
         return self._made[key]
+
+
+def _positions(stack: Stack) -> Iterator[ast.AST | None]:
+    if stack and isinstance(stack[0], tuple):  # through AutoGraph, only statements are known
+        for file, line, function in stack:
+            if origin(file) == "shell" and function == "run_code":
+                return
+            if origin(file) == "user":
+                statement = code.statement_at(file, line)
+                yield getattr(statement, "value", None) or statement
+        return
+    for key, offset in zip(stack[::2], stack[1::2], strict=True):
+        if offset != stacks.LIBRARY:
+            yield code.node_at(stacks.codes[key], offset)
 
 
 def _before(events: list[Timed], seq: int, count: int) -> list[Timed]:

@@ -78,12 +78,14 @@ def with_effects(
         if detail:
             op = op._replace(detail=detail)
     failure = builder.failure
-    if failure and failure.identity == identity and "raises" not in effects:
+    is_at_fault = failure and failure.identity == identity and not customs.explains(failure)
+    if failure and is_at_fault and "raises" not in effects:
         effects = ["raises" if effect == "passes" else effect for effect in effects]
         op = op._replace(detail=failure.message)
     if op.role == "write" and not op.outputs:
-        stored_in = inputs[-1] if op.type == "MakeIterator" else inputs[0]
-        effects = ["measures" if tensor is stored_in else "blocks" for tensor in inputs]
+        effects = ["measures", *["blocks"] * (len(inputs) - 1)]  # type: ignore[list-item]
+        if op.type == "MakeIterator":  # whatever made the dataset is the cut
+            effects = ["indexes", "measures"]
     edges = [Edge(t[0], t[1], e, name) for t, e, name in zip(inputs, effects, names, strict=True)]
     return op._replace(inputs=tuple(edges))
 

@@ -13,6 +13,7 @@ from gradviz.capture import functions
 from gradviz.capture.read import graph_ops
 from gradviz.capture.read.builder import Builder, Context, Place, scope_parts
 from gradviz.capture.record.notes import notes_of, requests_in
+from gradviz.capture.record.requests import flat_tensors
 from gradviz.graph import Edge, Op, Region, Site, Tensor
 from gradviz.settings import settings
 
@@ -184,6 +185,17 @@ def _join_unordered_writes(builder: Builder, first: int) -> None:
                 builder.connect(index, Edge(write, 0, "indexes", "value", "write"))
 
 
+def captured_by(graph: Any) -> list[tuple[Any, Any]]:
+    """What a function took from outside, each with its tensor inside."""
+    pairs = {inner.op._id: (outer, inner) for outer, inner in getattr(graph, "captures", ())}
+    for inner in getattr(graph, "inputs", ()):
+        resource = notes_of(graph).variables.get(inner.op._id)
+        variable = resource.variable() if resource and resource.variable else None
+        if variable is not None and inner.op._id not in pairs:
+            pairs[inner.op._id] = (flat_tensors([variable])[0], inner)
+    return list(pairs.values())
+
+
 def read_outermost(
     builder: Builder,
     graph: Any,
@@ -196,10 +208,10 @@ def read_outermost(
     reader: GraphReader = builder.outermost[graph]
     needed = reader.needed(roots, max((op._id for op in roots), default=0))
     wanted = set(needed)
-    captures = [pair for pair in getattr(graph, "captures", ()) if pair[1].op in wanted]
+    captures = [(outer, inner) for outer, inner in captured_by(graph) if inner.op in wanted]
     outside = [outer for outer, _ in captures]
-    read_eager([tensor for tensor in outside if isinstance(tensor, ops.EagerTensor)])
-    symbolic = [tensor for tensor in outside if not isinstance(tensor, ops.EagerTensor)]
+    read_eager([value for value in outside if not isinstance(value, ops.SymbolicTensor)])
+    symbolic = [value for value in outside if isinstance(value, ops.SymbolicTensor)]
     for outer_graph in dict.fromkeys(tensor.graph for tensor in symbolic):
         outer_roots = [tensor.op for tensor in symbolic if tensor.graph is outer_graph]
         read_outermost(builder, outer_graph, outer_roots, read_eager)

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 _KERAS_PART = re.compile(
     r"keras[/\\](src[/\\])?(layers|losses|metrics|ops|regularizers|activations)"
 )
-_CONTAINERS = frozenset({"Model", "Sequential", "Functional", "Function", "TensorFlowTrainer"})
+_CONTAINERS = frozenset(
+    {"Model", "Sequential", "Functional", "Function", "Trainer", "TensorFlowTrainer"}
+)
 _GENERIC = frozenset({"Layer", "Loss", "Metric", "Operation", "LossFunctionWrapper"})
 
 
@@ -40,9 +42,12 @@ class Libraries:
             inner = self._class_of(frame)
             if inner is not None and issubclass(inner, owner):
                 owner = inner
-        return (
-            owner.__name__ if entry.function == "__call__" else f"{owner.__name__}.{entry.function}"
-        )
+            if frame.function == "call":  # further in are a model's own layers
+                break
+        if entry.function != "__call__":
+            return f"{owner.__name__}.{entry.function}"
+        is_telling = owner.__name__ not in _CONTAINERS | _GENERIC and "Base" not in owner.__name__
+        return owner.__name__ if is_telling else "__call__"
 
     def keras_part(self, frames: list[LibraryFrame]) -> str:
         """The innermost built-in layer, loss or metric; failing that, a function of theirs."""

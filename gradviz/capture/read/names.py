@@ -141,7 +141,7 @@ class NameFlow:
     def _named(self, name: str, use: ast.expr, callers: Callers) -> Value | None:
         scopes = [a for a in code.ancestors(use) if isinstance(a, (*code.FUNCTIONS, ast.Module))]
         reaching, complete = _reaching(self._bindings_in(scopes[0]).get(name, []), use)
-        value = self._union(reaching, callers)
+        value = self._union(reaching, callers) | self._stored_in_array(reaching, callers)
         if complete:
             return value
         if isinstance(scopes[0], code.FUNCTIONS) and name in _parameters(scopes[0]):
@@ -156,6 +156,19 @@ class NameFlow:
                 if complete:
                     return value
         return value or None
+
+    def _stored_in_array(self, values: list[ast.expr], callers: Callers) -> Value:
+        """In `table = np.zeros(n)`, then `table[i] = tensor`, the assignment converts."""
+        if not any(isinstance(v, ast.Call) and self._is_foreign(v.func) for v in values):
+            return _NOTHING
+        stores = ((v, getattr(next(code.ancestors(v)), "targets", [None])[0]) for v in values)
+        return _NOTHING.union(
+            *(
+                _escape(self._value(v, callers), v)
+                for v, to in stores
+                if isinstance(to, ast.Subscript)
+            )
+        )
 
     def _argument(self, name: str, function: Any, callers: Callers) -> Value:
         call = callers[0] if callers else None
@@ -188,7 +201,7 @@ class NameFlow:
         return self._bindings[scope]
 
 
-def _escape(value: Value, call: ast.Call) -> Value:
+def _escape(value: Value, call: ast.expr) -> Value:
     return frozenset(Escaped(call, False, a.at) if isinstance(a, Kept) else a for a in value)
 
 

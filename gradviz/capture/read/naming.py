@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import lru_cache
 from typing import Any
 
 from tensorflow.python.framework import ops
@@ -39,11 +40,24 @@ def request_arguments(site: Site) -> tuple[str | None, list[str]]:
     return text if len(text) <= 40 else None, [ast.unparse(source) for source in written]
 
 
+def asks_for_jacobian(site: Site) -> bool:
+    return any("jacobian(" in frame.code for frame in site.frames[:1])
+
+
+@lru_cache(maxsize=1_000)
+def is_in_pause(frames: tuple[Frame, ...]) -> bool:
+    """Whether one of these lines stands in a `with tape.stop_recording()` block."""
+    statements = (statement for frame in frames if (statement := _statement(frame)))
+    blocks = (block for statement in statements for block in code.ancestors(statement))
+    opened = (item.context_expr for block in blocks for item in getattr(block, "items", ()))
+    return any(code.last_name(getattr(call, "func", call)) == "stop_recording" for call in opened)
+
+
 def assigned_name(site: Site) -> str | None:
     """`slope`, for something that was made by `slope = tf.Variable(...)`."""
     statement = _statement(site.frames[0]) if site.frames else None
     if isinstance(statement, ast.Assign) and (name := code.dotted(statement.targets[0])):
-        return name.removeprefix("self.") if site.call.startswith("Variable") else None
+        return name.removeprefix("self.") if "Variable(" in site.frames[0].code else None
     return None
 
 

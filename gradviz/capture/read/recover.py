@@ -16,7 +16,7 @@ from gradviz.capture.read.owners import Owners, instances
 from gradviz.capture.record import stacks
 from gradviz.capture.record.nodes import Resource, TapeRecord, ref_of, split
 from gradviz.capture.record.notes import Asked, notes_of
-from gradviz.capture.record.requests import flat_tensors
+from gradviz.capture.record.requests import flat_tensors, reference
 
 MOST_GRAPHS = 60
 Lines = dict[tuple[str, int], list[Any]]  # the forward ops made under each (file, line)
@@ -28,7 +28,7 @@ def recovered_requests(namespace: dict[str, Any], owners: Owners) -> list[Asked]
     traced = [g for g in traced if not re.search("backward|_grad_|gradviz", g.name)]
     traced.sort(key=lambda graph: int(re.sub(r"\D", "", graph._graph_key) or 0), reverse=True)
     for graph in traced[:MOST_GRAPHS]:
-        if requests := _traced_requests(graph, owners):
+        if requests := _traced_requests(graph, namespace, owners):
             return requests
     return _v1_requests(namespace)
 
@@ -54,18 +54,15 @@ def _v1_requests(namespace: dict[str, Any]) -> list[Asked]:
         for call in sorted(calls, key=lambda call: -call.lineno):
             loss = namespace.get(code.dotted(call.args[0]) or "")
             if isinstance(loss, ops.SymbolicTensor) and not loss.graph.building_function:
-                listed = [*call.args[1:2], *(k.value for k in call.keywords if k.arg == "var_list")]
-                parts = [part for value in listed for part in getattr(value, "elts", [value])]
-                sources = flat_tensors([namespace.get(code.dotted(part) or "") for part in parts])
-                if not parts:
-                    sources = flat_tensors(loss.graph.get_collection("trainable_variables"))
+                sources = _written_sources(call, namespace)
+                if len(call.args) == 1 and not any(k.arg == "var_list" for k in call.keywords):
+                    sources = tuple(flat_tensors(loss.graph.get_collection("trainable_variables")))
                 stack, version = ((file, call.lineno, "<module>"),), last_op_id(loss.graph)
-                given = tuple(sources) or None
-                return [Asked((loss,), given, "graph", None, stack, False, loss.graph, version)]
+                return [Asked((loss,), sources, "graph", None, stack, False, loss.graph, version)]
     return []
 
 
-def _traced_requests(graph: Any, owners: Owners) -> list[Asked]:
+def _traced_requests(graph: Any, namespace: dict[str, Any], owners: Owners) -> list[Asked]:
     lines = _ops_by_line(graph)
     statements = (code.statement_at(file, line) for file, line in lines)
     functions = {code.scope_of(s): at[0] for s, at in zip(statements, lines, strict=True) if s}
@@ -79,7 +76,9 @@ def _traced_requests(graph: Any, owners: Owners) -> list[Asked]:
                 in_keras = origin(file) == "library"
                 asked = Asked(
                     targets=(loss.outputs[0],),
-                    sources=_keras_weights(graph, owners) if in_keras else None,
+                    sources=_keras_weights(graph, owners)
+                    if in_keras
+                    else _written_sources(call, namespace),
                     tape=_tape(call, function, file, lines, graph),
                     stack=stacks.plain(loss.traceback) if in_keras else ((file, call.lineno, ""),),
                     graph=graph,
@@ -97,7 +96,7 @@ def _ops_by_line(graph: Any) -> Lines:
     lines: Lines = {}
     for group in by_traceback.values():
         for file, line, function in stacks.plain(group[0].traceback):
-            if function == "func_graph_from_py_func":
+            if function in ("func_graph_from_py_func", "update_state"):  # a metric is no loss
                 break
             if origin(file) == "user" or function == "train_step":
                 lines.setdefault((file, line), []).extend(group)
@@ -121,6 +120,37 @@ def _defining(call: ast.Call, function: ast.AST) -> list[ast.AST]:
         and node.lineno < call.lineno
         and name in map(code.dotted, getattr(node, "targets", None) or [node.target])  # type: ignore[union-attr]
     ]
+
+
+def _written_sources(call: ast.Call, namespace: dict[str, Any]) -> tuple[Any, ...] | None:
+    """The sources of the call, where they are plain global names such as `model.weights`."""
+    listed = [
+        *call.args[1:2],
+        *(k.value for k in call.keywords if k.arg in ("var_list", "sources")),
+    ]
+    try:
+        tensors = flat_tensors([_look_up(node, namespace) for node in listed])
+    except (KeyError, AttributeError):
+        return None
+    return tuple(map(reference, tensors)) or None
+
+
+def _look_up(node: ast.expr, namespace: dict[str, Any]) -> Any:
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_look_up(part, namespace) for part in node.elts]
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        return [_look_up(node.left, namespace), _look_up(node.right, namespace)]
+    if isinstance(node, ast.Attribute):
+        return getattr(_look_up(node.value, namespace), node.attr)
+    name, scope = getattr(node, "id", ""), code.scope_of(node)
+    local = list(code.own_nodes(scope)) if isinstance(scope, code.FUNCTIONS) else []
+    if any(isinstance(other, ast.arg) and other.arg == name for other in local):
+        raise KeyError(name)
+    for other in local:
+        if isinstance(other, ast.Assign) and name in map(code.dotted, other.targets):
+            if other.lineno < node.lineno:
+                return _look_up(other.value, namespace)
+    return namespace[name]
 
 
 def _keras_weights(graph: Any, owners: Owners) -> tuple[Any, ...]:

@@ -19,9 +19,13 @@ class Change(NamedTuple):
 
 
 def changes(asked: Asked) -> list[Change]:
-    nodes = (split(s)[0] for s in asked.sources or () if isinstance(s, Node | Written))
-    trained = {node.seq: node for node in nodes if isinstance(node, Resource)}
+    trained = _trained_by(asked)
     return [change for binding in asked.bindings if (change := _change(binding, trained))]
+
+
+def _trained_by(asked: Asked) -> dict[int, Resource]:
+    nodes = (split(s)[0] for s in asked.sources or () if isinstance(s, Node | Written))
+    return {node.seq: node for node in nodes if isinstance(node, Resource)}
 
 
 def _change(binding: Binding, trained: dict[int, Resource]) -> Change | None:
@@ -32,6 +36,8 @@ def _change(binding: Binding, trained: dict[int, Resource]) -> Change | None:
         return None
     untrained = [r for r in resources if r.seq not in trained and r.seq not in binding.trainable]
     if now is not then:
+        retraced = {seq for other in last_step.requests() for seq in _trained_by(other)}
+        untrained = [resource for resource in untrained if resource.seq not in retraced]
         was_trained = not binding.trainable.isdisjoint(trained)
         return Change("replaced", binding, untrained) if was_trained and untrained else None
     compiled_anew = binding.namespace is None and getattr(now, "train_function", None) is None

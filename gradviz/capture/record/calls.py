@@ -11,7 +11,25 @@ from tensorflow.python.util import nest
 
 from gradviz.capture.functions import writers
 from gradviz.capture.record.notes import Asked, requests_in
+from gradviz.capture.record.state import thread
 from gradviz.capture.record.steps import last_step
+
+MOST_HELD = 8
+MOST_CAPTURED = 1 << 20  # elements
+
+# A function that has no name, or only a local one, would be gone before anyone could check it.
+# So the newest are held, each until one of its variables is freed: they do not hold those.
+held: dict[int, tuple[Any, list[weakref.ref[Any]]]] = {}
+
+
+def _hold(function: Any) -> None:
+    captured = (t for t in function.graph.external_captures if hasattr(t, "_num_elements"))
+    if sum(tensor._num_elements() for tensor in captured) <= MOST_CAPTURED:
+        key = id(function)
+        variables = function.graph.variables
+        held[key] = function, [weakref.ref(v, lambda _: held.pop(key, None)) for v in variables]
+        if len(held) > MOST_HELD:
+            held.pop(next(iter(held)), None)
 
 
 class Body:
@@ -34,6 +52,8 @@ class Body:
             for position, tensor in enumerate(() if self._requests else graph.inputs)
             if tensor.dtype == "resource" and next(writers(tensor), None) is not None
         ]
+        if self._requests or thread.tapes:
+            _hold(function)
 
     def ran(self) -> bool:
         """Note one more call, and say whether it was a training step."""

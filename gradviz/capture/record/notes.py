@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gradviz.capture.functions import traced_graph
-from gradviz.capture.record.nodes import KEY, LossArguments, TapeRecord, tick
+from gradviz.capture.record.nodes import KEY, LossArguments, TapeRecord, ref_of, split, tick
 from gradviz.capture.record.stacks import Stack
 
 
@@ -56,6 +56,7 @@ class GraphNotes:
     spans: list[tuple[TapeRecord, int, int | None]] = field(default_factory=list)
     losses: dict[int, LossArguments] = field(default_factory=dict)  # by op id
     requests: list[Asked] = field(default_factory=list)  # those of nested graphs too
+    variables: dict[int, Any] = field(default_factory=dict)  # by their placeholder's op id
 
     def tapes_at(self, op_id: int) -> tuple[TapeRecord, ...]:
         return tuple(
@@ -71,6 +72,15 @@ def notes_of(graph: Any) -> GraphNotes:
         notes = GraphNotes()
         setattr(graph, KEY, notes)
     return notes
+
+
+def note_variable_arguments(graph: Any) -> None:
+    """Once it is traced, a function forgets which variables it was given as arguments."""
+    while graph.building_function:
+        for outer, inner in graph.captures:
+            if outer.dtype == "resource" and hasattr(outer, "_datatype_enum"):
+                notes_of(graph).variables[inner.op._id] = split(ref_of(outer))[0]
+        graph = graph.outer_graph
 
 
 def requests_in(graph: Any) -> list[Asked]:

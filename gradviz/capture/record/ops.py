@@ -211,7 +211,9 @@ def _write(node: Node, target: Ref) -> None:
     elif any(value.flags & FROM_VARIABLE for value in values):
         keep = True
     else:
-        keep = resource.variable is None and not any(_same_line(node, v) for v in values)
+        may_have_left = bool(thread.tapes or history.exits)
+        given = (not _same_line(node, v) or (may_have_left and v.note is ARRAY) for v in values)
+        keep = resource.variable is None and any(given)
     resource.written = Written(resource, node) if keep else None
 
 

@@ -28,7 +28,7 @@ from gradviz.capture.record.nodes import (
     split,
     tick,
 )
-from gradviz.capture.record.notes import Asked, Failure, notes_of
+from gradviz.capture.record.notes import Asked, Failure, note_variable_arguments, notes_of
 from gradviz.capture.record.state import guarded, thread
 from gradviz.capture.record.steps import last_step
 from gradviz.capture.record.values import values as kept
@@ -140,7 +140,7 @@ def flat_tensors(values: Any) -> list[Any]:
         if isinstance(value, ops.EagerTensor | ops.SymbolicTensor):
             tensors.append(value)
         elif is_resource_variable(value):
-            tensors.append(value.handle)
+            tensors.append(_handle_of(value))
         elif hasattr(value, "_ref"):
             tensors.append(value._ref())
         elif nest.is_nested(value):
@@ -150,6 +150,13 @@ def flat_tensors(values: Any) -> list[Any]:
         elif hasattr(value, "dense_shape"):
             tensors.append(value.values)
     return tensors
+
+
+def _handle_of(variable: Any) -> Any:
+    try:
+        return variable.handle
+    except ValueError:  # outside a replica a mirrored variable has none; its first copy stands in
+        return getattr(variable, "_value", variable)._primary.handle
 
 
 def reference(tensor: Any) -> Any:
@@ -185,6 +192,7 @@ def _begin(
         asked.graph, asked.version = graph, last_op_id(graph)
         if graph.building_function:
             asked.bindings = bindings.of_current_trace()
+            note_variable_arguments(graph)
         notes_of(graph).requests.append(asked)
         while graph.building_function and graph.outer_graph.building_function:
             graph = graph.outer_graph

@@ -58,12 +58,30 @@ class _Groups:
         group.ops.update(dict.fromkeys(cut.op for cut in own))
         return group, len(own) == len(cuts)
 
+    def add_repeats(self) -> None:
+        """A line in a loop cuts at every turn, though one way shows only some of the turns."""
+        graph, flow = self.case.graph, self.case.flow
+        culprits = {
+            (graph.ops[cut.op].type, id(graph.ops[cut.op].site)): group
+            for group in self.by_key.values()
+            if (cut := group.cuts[0]).op == cut.user
+            and cut.kind != "outside-tape"
+            and graph.ops[cut.op].site.frames
+            and not graph.ops[cut.op].site.inside
+        }
+        between = flow.after_sources & flow.before_loss if culprits else set()
+        for index in sorted(between - flow.carrying):
+            op = graph.ops[index]
+            if group := culprits.get((op.type, id(op.site))):
+                group.ops[index] = None
+
 
 def find(case: Case) -> Iterator[Finding]:
     groups = _Groups(case)
     yield from _cut_sources(case, groups)
     _raising_ops(case, groups)
     _dead_terms(case, groups)
+    groups.add_repeats()
     for group in groups.by_key.values():
         yield _finding(case, groups, group)
 

@@ -92,6 +92,8 @@ def _finding(case: Case, positions: list[int], end: int) -> Finding:
     these = "it" if len(sources) == 1 else "them"
     related: list[tuple[str, Frame]] = []
     fix = fixes.USE_THE_RESULT
+    in_layer = ops[first].role == "variable" and ops[first].scope and case.graph.mode != "graph"
+    freeze = " (in Keras: layer.trainable = False)" if in_layer else ""
     if (twin := _twin(case, first)) is not None:
         copy = "a frozen copy" if ops[twin].role == "input" else "a second copy"
         message = (
@@ -123,7 +125,7 @@ def _finding(case: Case, positions: list[int], end: int) -> Finding:
         op_type=ops[end].type,
         source=line_of(ops[end]),
         message=message,
-        fix=fix.text(what=these if end == first else "this result"),
+        fix=fix.text(what=these if end == first else "this result", freeze=freeze),
         nodes=tuple(s.tensor.op for s in sources) if end == first else (end,),
         affects=tuple(positions),
         related=tuple(related),

@@ -15,6 +15,8 @@ def find(case: Case) -> Iterator[Finding]:
     if not request.asked or not request.complete:
         return
     known = {s.op for s in case.flow.sources} | {op for t in case.graph.stale for op in t.variables}
+    written = (case.graph.ops[index] for index in case.flow.after_sources)
+    known |= {op.inputs[0].op for op in written if op.role == "write"}  # these are only stores
     forgotten = [
         variable
         for variable in case.graph.variables
@@ -32,9 +34,7 @@ def find(case: Case) -> Iterator[Finding]:
         message = "The list of variables to train is empty, so nothing learns."
         yield _finding(others, "error", asked_at, message, fixes.LIST_AFTER_BUILD)
     elif others and _trains_variables(case):
-        message = (
-            f"Nobody asks for the gradient of {_names(case, others)}, though the loss uses it."
-        )
+        message = f"The loss also uses {_names(case, others)}, whose gradient nobody asks for."
         yield _finding(others, "warning", asked_at, message, fixes.ADD_TO_SOURCES)
 
 

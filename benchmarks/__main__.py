@@ -1,0 +1,103 @@
+"""Prints the table in docs/performance.md: `python -m benchmarks [PART ...]`.
+
+Each figure is measured in a fresh process, against its own baseline in that process.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+RECORDING = {
+    "eager step, small MLP": 1.2,
+    "eager step, small conv net": 1.2,
+    "tf.function step, once traced": 1.05,
+    "model.fit, once traced": 1.05,
+    "a loop of scalar eager ops": 1.6,
+}
+LOADING = """
+import time
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+start = time.perf_counter()
+shell.run_line_magic("load_ext", "gradviz")
+print(time.perf_counter() - start)
+"""
+
+
+def run(code):
+    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=environment
+    )
+    if done.returncode:
+        raise SystemExit(done.stderr[-3_000:])
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def measure(module, function, *arguments):
+    return run(
+        f"import json, benchmarks.{module} as m; print(json.dumps(m.{function}(*{arguments!r})))"
+    )
+
+
+def row(*cells):
+    print(f"| {' | '.join([*cells, '', ''][:5])} |", flush=True)
+
+
+def recording():
+    for work, limit in RECORDING.items():
+        ours = measure("recording", "ratio", work, "gradviz")
+        others = [
+            measure("recording", "ratio", work, tool) for tool in ("check_numerics", "debugger_v2")
+        ]
+        row(work, f"{limit}x", f"{ours:.2f}x", *(f"{ratio:.1f}x" for ratio in others))
+
+
+def checking():
+    for mode in ("eager", "traced"):
+        ratio = measure("checking", "inception", mode)
+        row(
+            f"first check of InceptionResNetV2, {mode}, against `tf.gradients`",
+            "0.10x",
+            f"{ratio:.3f}x",
+        )
+
+
+def growth():
+    for shape in ("chain", "wide", "many cuts"):
+        time, memory = measure("checking", "growth", shape)
+        row(
+            f"a check of ten times the ops, {shape}",
+            "12x",
+            f"{time:.1f}x time, {memory:.1f}x memory",
+        )
+
+
+def memory():
+    added = measure("memory", "megabytes", True) - measure("memory", "megabytes", False)
+    row("8,000 steps that keep every loss", "+64 MB", f"{added:+.0f} MB")
+
+
+def loading():
+    row(
+        "`%load_ext gradviz` before TensorFlow",
+        "0.2 s",
+        f"{sorted(run(LOADING) for _ in range(5))[2]:.2f} s",
+    )
+
+
+def numeric():
+    for work, ratio, limit in measure("numeric", "rows"):
+        row(work, f"{limit}x", f"{ratio:.2f}x")
+
+
+PARTS = {part.__name__: part for part in (recording, checking, growth, memory, loading, numeric)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        raise SystemExit(f"unknown part {', '.join(unknown)}; the parts are {', '.join(PARTS)}")
+    row("work", "at most", "gradviz", "check_numerics", "Debugger V2")
+    row(*["---"] * 5)
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

@@ -1,0 +1,92 @@
+"""What a check costs, from the call to its text and picture."""
+
+import gc
+import time
+import tracemalloc
+
+import keras
+import tensorflow as tf
+
+import gradviz
+from gradviz.render.layout import warm_up
+
+
+def show(*arguments):
+    """All that `%gradcheck` does in a kernel, short of sending the result."""
+    warm_up()
+    report = gradviz.check(*arguments)
+    from gradviz.render.display import bundle
+
+    assert "image/svg+xml" in bundle(report._diagnosis) and not report.ok
+
+
+def seconds(work, clock=time.perf_counter):
+    start = clock()
+    work()
+    return clock() - start
+
+
+def inception(mode):
+    """The first check in the process, against `tf.gradients` on the same network."""
+    images = tf.random.normal([1, 75, 75, 3])
+    with gradviz.record():
+        model = keras.applications.InceptionResNetV2(weights=None, input_shape=(75, 75, 3))
+
+        def step():
+            with tf.GradientTape() as tape:
+                guess = tf.argmax(model(images, training=True), axis=1)
+                loss = tf.reduce_mean(tf.cast(guess, tf.float32))
+            return tape.gradient(loss, model.trainable_variables)
+
+        run = step if mode == "eager" else tf.function(step)
+        run()
+        checking = seconds(show)
+    took = []
+
+    @tf.function(autograph=False)
+    def differentiate():
+        loss = tf.reduce_sum(model(images, training=True))
+        weights = [weight.value for weight in model.trainable_variables]
+        took.append(seconds(lambda: tf.gradients(loss, weights)))
+
+    differentiate.get_concrete_function()
+    return checking / took[0]
+
+
+def chain(count):
+    value = tf.round(tf.Variable(1.0))
+    for _ in range(count):
+        value = tf.sin(value)
+    return value
+
+
+def wide(count):
+    return tf.round(tf.add_n([tf.sin(tf.Variable(1.0)) for _ in range(count // 2)]))
+
+
+def many_cuts(count):
+    weight = tf.Variable(1.0)
+    total = tf.sin(weight)
+    for _ in range(count // 4):
+        total += tf.round(tf.sin(weight))
+    return total
+
+
+def _cost(program, count):
+    with gradviz.record():
+        with tf.GradientTape():
+            loss = program(count)
+        gc.collect()
+        took = min(seconds(lambda: show(loss), time.process_time) for _ in range(3))
+        tracemalloc.start()
+        show(loss)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return took, peak
+
+
+def growth(shape):
+    """Time and memory at 50,000 ops over those at 5,000."""
+    program = {"chain": chain, "wide": wide, "many cuts": many_cuts}[shape]
+    small, large = _cost(program, 5_000), _cost(program, 50_000)
+    return [large[0] / small[0], large[1] / small[1]]
