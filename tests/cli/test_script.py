@@ -78,3 +78,12 @@ def test_a_script_with_nothing_to_check(command, tmp_path):
     status, printed = command("plain.py")
     assert status == 0
     assert "asked for no gradient" in printed
+
+
+def test_the_pytest_example_in_the_docs_passes_and_can_fail(bare_shell):
+    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
+    example = page.split("```python\n")[1].split("```")[0]
+    call = "\ntest_every_variable_gets_a_gradient()"
+    bare_shell.run(example + call)
+    error = bare_shell.fails(example.replace("tf.square", "tf.round") + call).error
+    assert error.startswith("GradientError") and "Round has no gradient" in error

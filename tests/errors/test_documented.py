@@ -23,6 +23,7 @@ EXPECTED = [
     ("MatMul", fixes.INNER_SIZES),
     ("ConcatV2", fixes.SAME_SHAPES),
     ("Reshape", fixes.FREE_SIZE),
+    ("While", fixes.LET_IT_GROW),
     ("Sub|SquaredDifference", fixes.MATCH_UNITS),
     ("categorical_crossentropy", fixes.ONE_HOT),
     ("SparseSoftmaxCrossEntropyWithLogits", fixes.CLASS_NUMBERS),

@@ -133,3 +133,30 @@ def test_the_picture_has_the_failed_op_in_red(shell, tmp_path):
     shell.run("report.save('failed.svg'); report.save('failed.json')")
     assert "✗ Mul" in (tmp_path / "failed.svg").read_text(encoding="utf-8")
     assert shell.value("str(gradviz.load('failed.json')) == str(report)")
+
+
+def test_branches_of_two_dtypes(shell):
+    shell.fails("tf.function(lambda x: tf.cond(x > 0, lambda: x, lambda: tf.size(x)))(tf.ones([]))")
+    checked = shell.check()
+    assert checked.blamed[:2] == ("dtype-mismatch", "If")
+    assert "float32 does not match int32" in checked.text
+
+
+def test_a_shape_error_in_the_backward_pass_is_blamed_on_the_forward_op(shell):
+    shell.run(TF1)
+    shell.run("""
+        x, y = tf.placeholder(tf.float32, [None]), tf.placeholder(tf.float32, [None])
+        loss = tf.reduce_sum(x * tf.get_variable("w", []) - y)
+        train = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
+        sess = tf.Session()
+        sess.run(tf.global_variables_initializer())
+    """)
+    shell.fails("sess.run(train, {x: [1, 2, 3], y: [4, 5]})")
+    checked = shell.check()
+    assert checked.first["op_type"] == "Sub"
+    assert "axis 0 is 3 against 2" in checked.first["message"]
+
+
+def test_a_variable_is_described_by_its_own_shape(shell):
+    shell.fails("w = tf.Variable(tf.ones([3, 4]))\nw.assign_sub(tf.ones([3, 2]))")
+    assert "the shapes (3, 4) and (3, 2) do not fit" in shell.check().text

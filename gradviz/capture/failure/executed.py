@@ -13,6 +13,7 @@ from gradviz.capture import functions
 from gradviz.capture.failure import values
 from gradviz.capture.failure.scene import Given, Scene
 from gradviz.capture.failure.trail import Trail
+from gradviz.capture.read.graphs import is_backward
 from gradviz.capture.read.owners import instances
 from gradviz.capture.read.sites import Sites
 
@@ -111,7 +112,23 @@ def _is_plumbing(op: Any) -> bool:
 
 def _take(scene: Scene, path: list[Any]) -> None:
     *scene.callers, scene.op = path
+    scene.op = _forward_op(scene.op)
     scene.op_type, scene.given = scene.op.type, list(_inputs(scene.op))
+
+
+def _forward_op(op: Any) -> Any:
+    """A train step may compare two shapes for a gradient before it runs the op that was written."""
+    makers = [tensor.op for tensor in op.inputs]
+    if op.type != "BroadcastGradientArgs":
+        return op
+    measured = [maker.inputs[0] for maker in makers if maker.type == "Shape"]
+    users = (
+        user for user in (measured[0].consumers() if measured else ()) if len(user.inputs) == 2
+    )
+    fitting = (u for u in users if all(any(t is m for t in u.inputs) for m in measured))
+    forward = [user for user in fitting if not is_backward(user)]
+    named = (user for user in forward if f"/{user.name}" in op.name)
+    return max(named, key=lambda user: len(user.name), default=forward[0] if forward else op)
 
 
 def _paths(graph: Any) -> Iterator[list[Any]]:

@@ -27,7 +27,7 @@ _PLACEMENT = re.compile(
 )
 _SHAPES = re.compile(r"\[((?:\d+,? ?)*)\]")
 _LISTS_SHAPES = re.compile(
-    r"Incompatible shapes|size-incompatible|shape\[0\] = |values\[0\]\.shape"
+    r"Incompatible shapes|logits[ _](shape|size)|size-incompatible|shape\[0\] = |values\[0\]\.shape"
 )
 _SHOWN = (bool, int, float, str)
 
@@ -88,6 +88,13 @@ class _Reader:
             Edge(*self._tensor(one.value, operand), name=one.argument)
             for one, operand in zip(given, operands, strict=True)
         )
+        # A variable's handle has no shape worth telling; the variable has.
+        operands = [
+            replace(one, spec=self.builder.spec(Tensor(*edge[:2])))
+            if one.spec.dtype == "resource"
+            else one
+            for one, edge in zip(operands, edges, strict=True)
+        ]
         attrs = tuple(
             (k, graph_ops.attr_text(v)) for k, v in scene.attrs.items() if type(v) in _SHOWN
         )

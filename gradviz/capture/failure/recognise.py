@@ -40,6 +40,16 @@ _OPERATORS = {
     "multiply": "Mul",
     "divide": "RealDiv",
 }
+_BRANCHES = ("first branch's value", "second branch's value")
+# The functions that compare two such values, with their names for them.
+_CONTROL_FLOW: dict[str, tuple[str, dict[str, str]]] = {
+    "_check_same_outputs": ("If", dict(zip(("b0_out", "bn_out"), _BRANCHES, strict=True))),
+    "verify_single_cond_var": ("If", dict(zip(("body_var", "orelse_var"), _BRANCHES, strict=True))),
+    "_verify_single_loop_var": (
+        "While",
+        {"entry": "value before the loop", "exit_": "value after a pass"},
+    ),
+}
 
 
 def scene_of(error: BaseException) -> Scene | None:
@@ -58,6 +68,7 @@ def scene_of(error: BaseException) -> Scene | None:
         _at_an_op,
         _at_a_layer,
         _at_a_signature,
+        _at_control_flow,
         _at_a_library_call,
     )
     return next((scene for find in finders if (scene := find(trail))), None)
@@ -150,6 +161,17 @@ def _at_a_signature(trail: Trail) -> Scene | None:
     return None
 
 
+def _at_control_flow(trail: Trail) -> Scene | None:
+    """Both branches, and each pass of a loop, must give a value the same dtype and shape."""
+    for frames, chain in trail.inside_libraries():
+        for frame in frames[:3]:
+            op_type, names = _CONTROL_FLOW.get(frame.f_code.co_name, ("", {}))
+            given = [Given(said, frame.f_locals.get(name), "T") for name, said in names.items()]
+            if given and all(values.is_array(one.value) for one in given):
+                return Scene(trail, chain, op_type, given)
+    return None
+
+
 def _at_a_library_call(trail: Trail) -> Scene | None:
     """Many functions check their arguments themselves, before they make an op."""
     is_op_error = isinstance(trail.error, errors.OpError)
@@ -166,6 +188,8 @@ def _at_a_library_call(trail: Trail) -> Scene | None:
     for frames, chain in reversed(list(trail.inside_libraries())):
         calls = [(f, _tensor_arguments(f)) for f in frames if _is_framework(f)]
         calls = [call for call in calls if any(values.is_array(one.value) for one in call[1])]
+        if calls and calls[-1][0].f_code.co_filename.endswith("session.py"):
+            return Scene(trail, chain, "Session.run")
         if calls:
             # The innermost that compared two things, or else the one that the user called.
             frame, given = next((call for call in calls if len(call[1]) > 1), calls[-1])
@@ -187,7 +211,7 @@ def _is_framework(frame: FrameType) -> bool:
 
 def _name_of(frame: FrameType) -> str:
     owner, name = frame.f_locals.get("self"), frame.f_code.co_name
-    if owner is not None and name in ("call", "__call__", "build", "symbolic_call"):
+    if hasattr(owner, "input_spec") or (owner is not None and name in ("call", "__call__")):
         return type(owner).__name__
     name = re.sub(r"^_+|_v\d$|_python\d$", "", name)
     camel = name.title().replace("_", "")

@@ -15,7 +15,7 @@ _LONGEST_MESSAGE = 320
 _AFTERWORD = re.compile(
     r"Original stack trace|(Call a|A)rguments received by|All kernels registered|"
     r"Registered (devices|kernels)|Colocation Debug Info|\n\s*\(1\) [A-Z_]+:|\n\s*\[\[|"
-    r"Stack trace for op definition|Errors may have originated"
+    r"Stack trace for op definition|Errors may have originated|Traceback \(most recent"
 )
 _LISTING = re.compile(
     r"\s*File \"|    |Detected at node|Graph execution error|Node: |in user code|"

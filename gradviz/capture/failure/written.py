@@ -72,7 +72,9 @@ def expressions(
     call = _failed_call(statement, line, op_type, known, given)
     if isinstance(call, ast.Call):
         known = [*_arguments(call, chain), *known]
-    found = [next((node for node, v in known if v is value), None) for value in given]
+    found: list[ast.expr | None] = []
+    for value in given:
+        found.append(next((node for node, v in known if v is value and node not in found), None))
     if len(given) == 2 and _sides(call, op_type):
         sides = _sides(call, op_type)
         is_mirrored = isinstance(call, ast.Compare) and found[0] is sides[1]

@@ -23,6 +23,7 @@ def explain(failed: Failed) -> Said | None:
 def message(graph: Graph, placement: Placement) -> str:
     op, device = graph.ops[placement.ops[0]], placement.device
     specs = [*(graph.spec(edge) for edge in op.inputs), *op.outputs]
+    specs.sort(key=lambda spec: not spec.dtype.startswith("float"))
     task = f"{op.type} on {specs[0].dtype}" if specs else op.type
     troubles = [] if device in placement.existing else ["which does not exist here"]
     if not placement.has_kernel:

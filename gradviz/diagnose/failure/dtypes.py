@@ -8,7 +8,7 @@ from gradviz.diagnose.failure import fixes
 from gradviz.diagnose.failure.failed import Failed, Origin, Said, capital
 
 _ABOUT_DTYPES = re.compile(
-    r"expected to be an? \w+ tensor|has (type|DataType)|dtype|same type|types \[|of type|"
+    r"expected to be an? \w+ tensor|has (type|DataType)|dtype|same type|different types|types \[|of type|"
     r"list of allowed values|Could not find device for node|Expected \w+.*(got|found)",
     re.IGNORECASE,
 )
@@ -52,9 +52,16 @@ def _differing(failed: Failed) -> tuple[int, int] | None:
         adapts = operand.is_number and (
             other.startswith(("float", "bfloat", "complex")) or ("int" in dtype and "int" in other)
         )
-        if operand.group and dtype != other and not adapts:
+        # A library function's tensors may differ on purpose; TensorFlow's words say which do not.
+        is_meant = operand.is_number or all(_is_named(failed, one) for one in (dtype, other))
+        if operand.group and dtype != other and is_meant and not adapts:
             return min(first, position), max(first, position)
     return None
+
+
+def _is_named(failed: Failed, dtype: str) -> bool:
+    older = {"float32": "float", "float64": "double", "float16": "half"}.get(dtype, dtype)
+    return re.search(rf"({dtype}|{older})(\b|_)", failed.crash.message, re.IGNORECASE) is not None
 
 
 def _rank(dtype: str) -> int:

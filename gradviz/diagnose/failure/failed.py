@@ -65,7 +65,7 @@ class Failed:
         site = self.op.site
         is_called = self.line and f"{site.call.rpartition('.')[2]}(" in self.line.code
         call = site.inside or (site.call if is_called else "")
-        is_own = not call or _plain(call) in _plain(self.op.type)
+        is_own = not call or call.startswith("Base") or _plain(call) in _plain(self.op.type)
         is_written = not site.inside and any(operand.span for operand in self.operands)
         return self.op.type if is_own or is_written else f"{self.op.type} (inside {call})"
 
@@ -81,8 +81,9 @@ class Failed:
         first = graph.ops[ops[0]]
         lines = (blamed_line(graph.ops[index]) for index in ops[:-1])
         line, assigned = blamed_line(first), self.operands[position].assigned_at
-        # An array becomes a constant on the line that uses it, but got its dtype and shape before.
-        if assigned and (line is None or (first.role == "input" and same_line(line, self.line))):
+        # An array becomes a constant on the line that uses it, and a loop makes stand-ins.
+        is_stand_in = same_line(line, self.line) or (first.type == "Placeholder" and len(ops) == 2)
+        if assigned and (line is None or (first.role == "input" and is_stand_in)):
             line = assigned
         return Origin(ops, line or next(filter(None, lines), None))
 
@@ -115,10 +116,12 @@ class Failed:
         if start.type in _READS_DATA:
             return LABELS if self._is_in_a_loss() else "the data"
         if maker.name and (maker.role == "variable" or maker.type == "Placeholder"):
-            if not maker.name.startswith(("Variable", "Placeholder")):
+            if not maker.name.rpartition("/")[2].startswith(("Variable", "Placeholder")):
                 return maker.name
         if start.site.inside and start.site.inside != self.op.site.inside:
             return f"the output of {start.scope[-1] if start.scope else start.site.inside}"
+        if maker.role == "variable":
+            return "the variable"
         alike = [i for i, other in enumerate(self.operands) if other.argument == operand.argument]
         if len(alike) > 1 or len(operand.argument) == 1:
             return f"its {_ORDINALS[position]} input" if position < 4 else f"input {position}"

@@ -16,6 +16,10 @@ FREE_SIZE = Fix(
     "Choose sizes whose product is the number of values. One may be -1, to be worked out:",
     "tf.reshape(x, [-1, width])",
 )
+LET_IT_GROW = Fix(
+    "If it is meant to grow, say so in the loop's first line:",
+    "tf.autograph.experimental.set_loop_options(shape_invariants=[(rows, tf.TensorShape([None]))])",
+)
 CLASS_NUMBERS = Fix(
     "A sparse loss takes class numbers. For one-hot labels, use the loss without 'sparse' in its "
     "name, or convert them:",

@@ -6,7 +6,7 @@ import re
 
 from gradviz.diagnose.case import line_of
 from gradviz.diagnose.failure import fixes
-from gradviz.diagnose.failure.failed import Failed, Said, same_line, shape_text
+from gradviz.diagnose.failure.failed import Failed, Origin, Said, same_line, shape_text
 
 _MOST_INPUTS = 3
 _UNINITIALISED = re.compile(
@@ -29,7 +29,7 @@ def explain(failed: Failed) -> Said:
         f"{name}, {spec.dtype} of shape {shape_text(spec.shape)}"
         for name, spec in zip(names, specs, strict=True)
     )
-    origins = [failed.origin(position, lambda spec: spec.shape) for position in shown]
+    origins = [_origin(failed, position) for position in shown]
     return Said(
         kind="op-failed",
         headline=f"{failed.title} failed with {failed.crash.error}",
@@ -46,12 +46,21 @@ def explain(failed: Failed) -> Said:
 
 def _is_worth_naming(failed: Failed, position: int) -> bool:
     """Not a handle, nor a setting such as an axis or the bounds of a slice."""
-    operand, maker = failed.operands[position], failed.graph.ops[failed.op.inputs[position].op]
-    is_setting = maker.role == "input" and not maker.name and not operand.written
-    is_setting = (
-        position > 0 and (is_setting or maker.type == "Const") and "int" in operand.spec.dtype
+    operand, maker = failed.operands[position], failed.graph.ops[failed.maker(position).way[0]]
+    if operand.spec.dtype in ("resource", "variant"):
+        return False
+    is_constant = maker.role == "input" and maker.type != "Placeholder" and not operand.written
+    is_data = (
+        position == 0 or operand.spec.differentiable or operand.argument in ("indices", "labels")
     )
-    return not is_setting and operand.spec.dtype not in ("resource", "variant")
+    return is_data or not is_constant
+
+
+def _origin(failed: Failed, position: int) -> Origin:
+    """The line that computed it, or if that is the one that failed, an earlier one."""
+    maker = failed.maker(position)
+    is_telling = maker.line and not same_line(maker.line, failed.line)
+    return maker if is_telling else failed.origin(position, lambda spec: spec.shape)
 
 
 def _advice(said: str) -> str:

@@ -76,7 +76,9 @@ def _misfit(failed: Failed, shapes: dict[int, Shape]) -> _Misfit | None:
     if kind in _BROADCASTING:
         pairs = ((a, b) for a in shapes for b in shapes if a < b)
         return next(filter(None, (_broadcast(failed, shapes, *pair) for pair in pairs)), None)
-    is_joined = kind in ("ConcatV2", "Pack", "AddN", "Concatenate") or kind.startswith("Assign")
+    is_joined = kind in ("ConcatV2", "Pack", "AddN", "Concatenate", "While") or kind.startswith(
+        "Assign"
+    )
     is_loss = "entropy" in kind.lower() and _WANTS_EQUAL.search(failed.crash.message)
     if is_joined or is_loss or re.search(r"same (shape|rank)", failed.crash.message):
         return next(
@@ -153,6 +155,8 @@ def _unequal(failed: Failed, shapes: dict[int, Shape], a: int, b: int) -> _Misfi
     joined = failed.crash.axis
     rule = "equal shapes" if joined is None else f"equal sizes on every axis but axis {joined}"
     fix = _equal_sizes(failed, shapes, a, b)
+    if failed.op.type == "While":
+        fix = fixes.LET_IT_GROW.text()
     if "categorical" in failed.op.type.lower() and (len(first) < len(second) or first[-1:] == (1,)):
         fix = fixes.ONE_HOT.text()
     if len(first) != len(second):
