@@ -68,5 +68,6 @@ class Measured:
     gradients: Mapping[Tensor, Stats] = field(default_factory=dict)
     loss: float | None = None
     caveats: tuple[str, ...] = ()
+    differences: str = ""  # what finite differences showed, where they found no fault
     numeric: bool = False  # whether --numeric was given
     obstacle: str = ""  # why the step could not be replayed for it

@@ -74,6 +74,7 @@ def _caveats(case: Case, findings: list[Finding]) -> tuple[str, ...]:
             + _GIVE_A_FUNCTION
         )
     if all(finding.severity != "error" for finding in findings):
+        caveats += filter(None, [measured.differences])
         if request.engine == "tape" and request.tape is None:
             caveats.append("No tape was seen: judged as if one had recorded everything.")
         if measured.seen == "nothing" or (

@@ -293,8 +293,8 @@ _BY_REASON: dict[Reason, Callable[[Case, Spoil, Op], Words]] = {
     ),
     "waits": _waits,
     "by-chance": _plain(
-        "These gradients are zero in this step only: {op} multiplies by a random mask, a "
-        "difference or an initial state that is zero."
+        "These gradients are zero in this step only: {op} multiplies by a random mask or "
+        "an initial state that is zero."
     ),
     "redundant": _plain(
         "These gradients add up to zero, as they do for a bias before a normalisation or a softmax."

@@ -14,7 +14,7 @@ from gradviz.capture.measure.leaves import Leaves, current_weight
 from gradviz.capture.record import sessions
 from gradviz.capture.record.nodes import Node, Output, Resource, split
 from gradviz.diagnosis import Stats, Status
-from gradviz.graph import Tensor
+from gradviz.graph import Graph, Tensor
 from gradviz.measured import Measured, Spoil
 
 
@@ -38,12 +38,18 @@ def look(leaves: Leaves) -> Measured:
     waking = (
         p for p, h in weights.items() if h is Health.ZERO and p in gradients and p not in zero
     )
-    # A zero bias is the rule; a zero kernel, scale or gate holds back what comes before it.
-    ops = leaves.reading.graph.ops
-    gate = next((p.op for p in waking if not ops[p.op].name.endswith(("bias", "beta"))), None)
+    gate = next((place.op for place in waking if _is_gate(leaves.reading.graph, place)), None)
     if zero and gate is not None:
         spoils = (Spoil(Status.ZERO, "waits", None, zero, other=gate),)
     return Measured("gradients", statuses, spoils, gradients=gradients, loss=loss)
+
+
+def _is_gate(graph: Graph, weight: Tensor) -> bool:
+    """A zero bias is the rule; a zero kernel or scale holds back what comes before it."""
+    is_scale = any(
+        word in graph.ops[weight.op].name for word in ("gamma", "scale", "alpha", "gate")
+    )
+    return is_scale or len(graph.spec(weight).shape or ()) > 1
 
 
 def spoilt_weights(leaves: Leaves, sources: tuple[Tensor, ...]) -> Spoil:

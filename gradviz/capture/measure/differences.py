@@ -47,7 +47,13 @@ def _rounding(tensors: list[Any]) -> float:
 
 
 def _slope(
-    function: Function, at: list[Any], results: list[Any], seeds: list[Any], size: float, seed: int
+    function: Function,
+    at: list[Any],
+    results: list[Any],
+    seeds: list[Any],
+    size: float,
+    seed: int,
+    least: float = 0.0,
 ) -> Slope:
     generator = np.random.default_rng(seed)
     above, below, direction = [], [], []
@@ -57,7 +63,8 @@ def _slope(
         noise = generator.random(array.shape, np.float32) * 2 - 1
         if array.dtype.kind == "c":
             noise = noise + 1j * (generator.random(array.shape, np.float32) * 2 - 1)
-        change = noise * (sizes + (0.1 * float(sizes.mean() if sizes.size else 0) or 0.1)) * size
+        floor = least if sizes.any() else 0.1
+        change = noise * (sizes + max(0.1 * float(sizes.mean()), floor)) * size
         above.append(tf.cast(tf.constant(array + change), tensor.dtype))
         below.append(tf.cast(tf.constant(array - change), tensor.dtype))
         # As it came out after rounding.
@@ -110,7 +117,7 @@ def whole_step_agrees(backward: BackwardPass, sources: list[Value]) -> bool:
     gradients = [backward.gradient(value) for value in sources]
     size = _rounding([value.tensor for step in steps for value in step.outputs[:1]] + at) ** 0.45
     try:
-        slopes = [_slope(function, at, results, seeds, size, seed) for seed in range(2)]
+        slopes = [_slope(function, at, results, seeds, size, seed, 0.05) for seed in range(2)]
     except tf.errors.OpError:
         return False
     is_sharp = sum(slope.doubt for slope in slopes) < sum(abs(slope.measured) for slope in slopes)

@@ -52,14 +52,15 @@ def by_replay(trace: Trace, leaves: Leaves, data: Any, real_loss: float | None) 
         for place in wanted - gradients.keys():
             statuses[place] = Status.ZERO
             spoils.add(Spoil(Status.ZERO, "not-chosen"), place)
-    if trace.thorough:
-        _wrong(backward, sources, statuses, spoils)
+    remark = _wrong(backward, sources, statuses, spoils) if trace.thorough else ""
     values = {
         place.op: backward.stats(found[-1].tensor)
         for place, found in trace.places.items()
         if not place.port and is_number(found[-1].tensor)
     }
-    return Measured("replay", statuses, spoils.all(), values, gradients, loss, (*trace.caveats,))
+    return Measured(
+        "replay", statuses, spoils.all(), values, gradients, loss, (*trace.caveats,), remark
+    )
 
 
 class _Spoils:
@@ -131,8 +132,8 @@ def _wrong(
     sources: dict[Value, Tensor],
     statuses: dict[Tensor, Status],
     spoils: _Spoils,
-) -> None:
-    trace = backward.trace
+) -> str:
+    """Returns what to say of finite differences, if they find nothing."""
     live = [v for v in sources if is_float(v.tensor) and backward.health(v) is Health.LIVE]
     has_custom = any(step.custom for step in backward.arriving)
     differs = False
@@ -146,19 +147,15 @@ def _wrong(
                 (v.place, Status.WRONG) for v in behind if v.place and v.place not in statuses
             )
             statuses.update(dict.fromkeys(hit, Status.WRONG))
-    is_finite = all(target.health is not Health.NON_FINITE for target in backward.targets)
-    if (
-        live
-        and is_finite
-        and not differs
-        and Status.NON_FINITE not in map(statuses.get, sources.values())
-    ):
-        if has_custom:
-            trace.caveats["Finite differences find no fault in your own gradients."] = None
-        else:
-            leaves = [value for value in live if value.step is None] or live[:1]
-            agrees = differences.whole_step_agrees(backward, leaves)
-            trace.caveats[_AGREES if agrees else _UNSURE] = None
+    is_sound = all(target.health is not Health.NON_FINITE for target in backward.targets) and all(
+        statuses.get(place) is not Status.NON_FINITE for place in sources.values()
+    )
+    if differs or not live or not is_sound:
+        return ""
+    if has_custom:
+        return "Finite differences find no fault in your own gradients."
+    first = [value for value in live if value.step is None] or live[:1]
+    return _AGREES if differences.whole_step_agrees(backward, first) else _UNSURE
 
 
 def _reached_from(backward: BackwardPass, value: Value) -> set[Value]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -56,7 +56,9 @@ def sandbox() -> Iterator[None]:
         if stream is not None:
             eager._rng = random.Random(_PRIVATE_SEED)
         eagerly = ops.init_scope() if ops.inside_function() else context.eager_mode()
-        with eagerly, paused(), record.stop_recording(), np.errstate(all="ignore"):
+        # Stopping tapes would also stop those that a custom gradient opens for itself.
+        untaped = record.stop_recording() if record.could_possibly_record() else nullcontext()
+        with eagerly, paused(), untaped, np.errstate(all="ignore"):
             yield
     finally:
         if stream is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -34,8 +35,13 @@ class NonFinite:
         key = share.step, share.position
         if key not in self._described:
             step = share.step
-            bad = self._bad_inputs(step) or [v for v in step.outputs if self._is_bad(v)]
-            spoil = self.of_value(bad[0]) if bad else _at_step(step, "slope", share.tensor)
+            bad = [v for v in step.outputs if self._is_bad(v)] or self._bad_inputs(step)
+            spoil = self.of_value(bad[0]) if bad else None
+            is_bound = (
+                spoil and spoil.reason == "data" and spoil.total == 1 and math.isinf(spoil.result)
+            )
+            if spoil is None or is_bound:
+                spoil = _at_step(step, "slope", share.tensor)
             if select := self._hiding_select(step):
                 spoil = replace(spoil, other=select.op)
             self._described[key] = spoil

@@ -10,7 +10,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.ops import script_ops
 
 from gradviz.capture.measure.arrays import is_float
-from gradviz.capture.measure.trace import Custom, Step, Trace, Value, missing
+from gradviz.capture.measure.trace import CannotReplay, Custom, Step, Trace, Value, missing
 
 TYPES = frozenset({"EagerPyFunc", "PyFunc", "PyFuncStateless"})
 
@@ -39,15 +39,11 @@ def run(
     def backward(step: Step, upstream: list[Any]) -> list[Any]:
         tensors = [tf.identity(value.tensor) for value in step.inputs]
         floats = [tensor for tensor in tensors if is_float(tensor)]
-        pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
-        try:
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch(floats)
-                pairs = [
-                    p for p in zip(forward(tensors), upstream, strict=True) if p[1] is not None
-                ]
-        finally:
-            pywrap_tfe.TFE_Py_TapeSetStopOnThread()
+        if pywrap_tfe.TFE_Py_TapeSetIsStopped():
+            raise CannotReplay("its py_function cannot be differentiated inside an open tape")
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(floats)
+            pairs = [p for p in zip(forward(tensors), upstream, strict=True) if p[1] is not None]
         results, seeds = map(list, zip(*pairs, strict=True))
         found = iter(tape.gradient(results, floats, seeds, tf.UnconnectedGradients.ZERO))
         return [next(found) if is_float(tensor) else None for tensor in tensors]

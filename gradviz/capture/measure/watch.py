@@ -112,11 +112,11 @@ def _unrolled(original: Callable[..., Any], function: Any, *args: Any, **kwargs:
     is_fed_inside = any(isinstance(a, tf.data.Iterator | tf.data.Dataset) for a in args)
     if not is_fed_inside or not _is_outermost() or tf.config.functions_run_eagerly():
         return original(function, *args, **kwargs)
-    polymorphic_function.eager_function_run.RUN_FUNCTIONS_EAGERLY = True
+    tf.config.run_functions_eagerly(True)
     try:
         return original(function, *args, **kwargs)
     finally:
-        polymorphic_function.eager_function_run.RUN_FUNCTIONS_EAGERLY = False
+        tf.config.run_functions_eagerly(False)
 
 
 def _is_outermost() -> bool:

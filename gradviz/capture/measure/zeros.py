@@ -23,6 +23,7 @@ _JOINS = ("Concat", "Pack", "TensorList", "DynamicStitch", "ScatterNd", "Pad")
 _SLICES = frozenset({"StridedSlice", "Slice", "Split", "SplitV", "Unpack"})
 _PICKS = ("Gather", "ResourceGather", "TopK", "DynamicPartition")
 _PENALTIES = frozenset({"Square", "SquaredDifference", "Abs", "Pow", "L2Loss", "Relu", "Maximum"})
+_BOUNDED = frozenset({"Minimum", "Maximum", "ClipByValue", "Sigmoid", "Softmax", "LogSoftmax"})
 _MOST_CAUSES = 8
 
 Cause = tuple[Share, bool]  # the share that is zero; or, with True, one of several that cancel
@@ -84,8 +85,23 @@ class Zeros:
             elif backward.health(term) is Health.LIVE:
                 before = steps_before([term])
                 behind = {value for step in before for value in step.inputs if value in sources}
-                if share_ := self._first_zero(before, reaches):
-                    yield self._describe(share_, False), behind
+                zero = self._first_zero(before, reaches)
+                if zero and self._is_mistake(zero.step, term, before):
+                    yield self._describe(zero, False), behind
+
+    def _is_mistake(self, step: Step, term: Value, before: list[Step]) -> bool:
+        if is_over_one_unit(step):
+            return True
+        # A whole term is switched off or given a floor on purpose, as with free bits.
+        if (
+            self._is_term(step)
+            or step.type.startswith(_PRODUCTS)
+            or stats_of(term.tensor).norm < 1e-6
+        ):
+            return False
+        # It may be one piece of a formula, such as Huber's, whose other piece is at work.
+        earlier = (s for s in before if s.number < step.number and s.type not in _MOVES)
+        return all(self.backward.arriving.get(s) is not Health.LIVE for s in earlier)
 
     def _first_zero(self, steps: list[Step], reaches: set[Value]) -> Share | None:
         for step in reversed(steps):
@@ -148,22 +164,17 @@ class Zeros:
         elif origin.kind == "frozen":
             reason = "zero-switch"
         elif maker is not None and origin.varies:
-            if self._is_satisfied(step) or maker.type in ("Sub", "Add", "AddV2"):
-                return _at(step, "satisfied" if self._is_term(step) else "by-chance")
+            if self._is_term(step) and maker.type in ("Sub", "Add", "AddV2", "Relu", "Maximum"):
+                return _at(step, "satisfied")
+            if maker.type in ("Sub", "Add", "AddV2"):
+                return _at(maker, "cancels")
             varying = next(value for value in maker.inputs if value.varies)
             return _at(maker, "flat", varying)
-        elif any("Random" in s.type for s in steps_before([origin])[-12:]) or (
-            step.type != "Mul"
-            and (maker is None or maker.type in ("Fill", "ZerosLike"))
-            and self._is_initial_state(step, share)
+        elif any("Random" in earlier.type for earlier in steps_before([origin])[-12:]) or (
+            step.type != "Mul" and _is_initial_state(step)
         ):
             reason = "by-chance"
         return replace(_at(step, reason), other=other)
-
-    def _is_initial_state(self, step: Step, share: Share) -> bool:
-        """In a recurrent cell, the product with the state is added to that with the input."""
-        sums = (later for later in steps_after(step, 3) if later.type in ("Add", "AddV2"))
-        return any(all(value.varies and value.health for value in s.inputs[:1]) for s in sums)
 
     def _learns_soon(self, weight: Value) -> bool:
         """A zero weight may wait in its turn, behind another."""
@@ -207,8 +218,10 @@ class Zeros:
         output = step.outputs[0]
         if step.type.endswith("CrossEntropyWithLogits"):
             return output.health is Health.ZERO
-        if all(target.health is Health.ZERO for target in self.backward.targets):
-            return step.type in _PENALTIES and self._is_term(step)
+        if step.type in _BOUNDED and all(
+            stats_of(t.tensor).norm < 1e-6 for t in self.backward.targets
+        ):
+            return True  # so sure of the right answer that nothing is left to learn
         return step.type in _PENALTIES and output.health is Health.ZERO and self._is_term(step)
 
     def _is_term(self, step: Step) -> bool:
@@ -228,6 +241,15 @@ def _parts(step: Step) -> list[Value]:
         return varying
     is_scaled = step.type == "Mul" or (step.type in _QUOTIENTS and varying == step.inputs[:1])
     return varying if is_scaled and len(varying) == 1 else []
+
+
+def _is_initial_state(product: Step) -> bool:
+    """In a recurrent cell, the product with the state is added to that with the input."""
+    sums = (later for later in steps_after(product, 4) if later.type in ("Add", "AddV2"))
+    parts = (value for step in sums for value in step.inputs if value.health is Health.LIVE)
+    return any(
+        "MatMul" in s.type for part in parts for s in steps_before([part])[-4:] if s is not product
+    )
 
 
 def _origin_of_zeros(value: Value) -> Value:
