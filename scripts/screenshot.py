@@ -43,8 +43,7 @@ def photograph() -> bytes:
         notebook.command("application:toggle-left-area")
         notebook.command("notebook:run-all-cells")
         page.locator('.gradviz-viewer [data-state="cut"]').first.wait_for()
-        notebook.command("notebook:move-cursor-up")  # takes the cell's toolbar out of the picture
-        notebook.command("notebook:move-cursor-up")
+        page.locator(".jp-InputPrompt").first.click()  # takes the cell toolbar out of the picture
         page.wait_for_timeout(1500)  # the live panel takes over from the stored view
         failed, checked = (page.locator(".jp-Cell").nth(i).bounding_box() for i in (-2, -1))
         assert failed and checked
@@ -54,7 +53,7 @@ def photograph() -> bytes:
 
 def main() -> None:
     picture = Image.open(io.BytesIO(photograph())).convert("RGB")
-    few_colours = picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    few_colours = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     few_colours.save(ROOT / "docs" / "screenshot.png", optimize=True)
 
 

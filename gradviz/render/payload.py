@@ -58,7 +58,9 @@ def for_notebook(diagnosis: Diagnosis, view: View, geometry: Geometry | None) ->
     )
     summary = dataclasses.replace(summary, footnotes=(*summary.footnotes, notice))
     drawn = tuple(source for source in small.sources if origins[source.node] >= 0)
-    view = first_view(dataclasses.replace(small, sources=drawn))
+    view = dataclasses.replace(
+        first_view(dataclasses.replace(small, sources=drawn)), subject=view.subject
+    )
     with contextlib.suppress(LayoutError):
         geometry = geometry and place(view)
     return pack(small, view, geometry, summary, origins)
@@ -74,6 +76,7 @@ def pack(
     """`origins` is given for a shrunken diagnosis: each node's index in the whole one."""
     content = {
         "target": diagnosis.target,
+        "subject": view.subject,
         "summary": dataclasses.asdict(summary),
         "findings": [
             {

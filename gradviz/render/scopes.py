@@ -10,6 +10,7 @@ from gradviz.diagnosis import Diagnosis, Node
 from gradviz.graph import Frame
 from gradviz.render.plumbing import bypass
 from gradviz.render.runs import fold_runs
+from gradviz.render.spoilt import grey_out
 from gradviz.render.theme import clip
 from gradviz.render.tree import Group, Tree
 
@@ -21,7 +22,7 @@ Path = tuple[str, ...]
 
 
 def fold(diagnosis: Diagnosis) -> Tree:
-    nodes, bypassed = bypass(diagnosis)
+    nodes, bypassed = bypass(grey_out(diagnosis))
     cuts = _leading_cuts(diagnosis)
     losses = [index for index, node in enumerate(nodes) if node.role == "loss"][:_FEW]
     sources = [source.node for source in diagnosis.sources]

@@ -12,6 +12,7 @@ _THEME = json.loads(Path(__file__).with_name("theme.json").read_text(encoding="u
 
 COLORS: dict[str, str] = {name: light for name, (light, _dark) in _THEME["colors"].items()}
 STATES: dict[str, dict[str, Any]] = _THEME["states"]  # the one that matters most comes first
+WORDS: dict[str, dict[str, str]] = _THEME["words"]  # for each subject, what each state means
 STATUSES: dict[str, str] = _THEME["statuses"]
 LAYOUT: dict[str, str] = _THEME["layout"]
 SANS: str = _THEME["sans"]

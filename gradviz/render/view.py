@@ -13,6 +13,7 @@ from gradviz.diagnosis import Diagnosis, Link, Node, State, Status
 from gradviz.graph import Spec
 from gradviz.render import theme
 from gradviz.render.scopes import fold
+from gradviz.render.spoilt import Subject, subject_of
 from gradviz.render.tree import Tree, most_important
 
 MAX_BOXES = 150
@@ -22,6 +23,7 @@ _MAX_LABELLED_ARROWS = 80
 _GLANCE = (16, 9.0)
 _STRETCH = (26, 13.0)
 _MAX_ABREAST = 5
+_KNOWN_BY_NAME = ("Placeholder", "VarHandleOp", "Variable", "VariableV2")
 
 
 class Box(NamedTuple):
@@ -58,6 +60,7 @@ class View:
     boxes: list[Box]
     arrows: list[Arrow]
     outlines: list[Outline]
+    subject: Subject
 
 
 def first_view(diagnosis: Diagnosis) -> View:
@@ -79,7 +82,8 @@ def first_view(diagnosis: Diagnosis) -> View:
             outlines.append(Outline(item, tree.title(item), frame))
             frame = item
         stack += [(child, owner, frame) for child in reversed(group.children)]
-    return View(tree, opened, owners, boxes, _arrows(tree.nodes, owners), outlines)
+    arrows = _arrows(tree.nodes, owners)
+    return View(tree, opened, owners, boxes, arrows, outlines, subject_of(diagnosis))
 
 
 def _choose_open(tree: Tree) -> list[int]:
@@ -146,7 +150,7 @@ def _box(diagnosis: Diagnosis, tree: Tree, item: int, frame: int | None) -> Box:
         return Box(item, "group", "", state, sign + tree.title(item), tree.note(item), frame)
     node = tree.nodes[item]
     shape: Literal["op", "source", "loss"] = "op"
-    title, note = node.name if node.op_type == "Variable" and node.name else node.op_type, ""
+    title, note = (node.op_type in _KNOWN_BY_NAME and node.name) or node.op_type, ""
     if source := tree.sources.get(item):
         shape, title = "source", source.name
         if source.status is Status.FLOWS:

@@ -43,7 +43,10 @@ def camera(page):
 
 @pytest.mark.parametrize(
     "make",
-    [samples.small, samples.two_cuts, samples.deep, samples.hostile, lambda: samples.fan(99)],
+    [
+        *(samples.small, samples.two_cuts, samples.deep, samples.hostile),
+        *(samples.spoilt, samples.failed, lambda: samples.fan(99)),
+    ],
 )
 def test_the_page_draws_what_python_draws(page, show, make):
     view = first_view(make())
@@ -55,6 +58,13 @@ def test_the_page_draws_what_python_draws(page, show, make):
     assert drawn == [[box.op_type, box.state, box.title, box.note] for box in view.boxes]
     labels = page.locator(".gv-edge text").all_text_contents()
     assert sorted(labels) == sorted(arrow.label for arrow in view.arrows)
+
+
+def test_a_failed_op_is_not_described_by_its_gradient(page, show):
+    show(samples.failed())
+    for pane in (".gradviz-inspector", ".gv-legend"):
+        expect(page.locator(pane)).to_contain_text("fails here")
+        expect(page.locator(pane)).not_to_contain_text("gradient")
 
 
 def test_opens_on_the_cut_and_inspects_it(page, show):

@@ -193,3 +193,24 @@ def incompressible():
         node._replace(attrs=(("key", noise.randbytes(64).hex()),)) for node in whole.nodes
     )
     return dataclasses.replace(whole, nodes=nodes)
+
+
+def spoilt():
+    """Sqrt turns the gradient of `w` to NaN, beside a `bias` that is fine."""
+    b = Builder()
+    x = b.op("Square", "live", b.variable("w", "live"))
+    b.sources[0] = dataclasses.replace(b.sources[0], status=Status.NON_FINITE)
+    cut = b.op("Sqrt", "live", x)
+    x = b.op("AddV2", "live", b.op("Neg", "live", cut), b.variable("bias", "live"))
+    b.op("Mean", "live", x, shape=(), role="loss")
+    b.nodes[cut] = b.nodes[cut]._replace(state="cut")
+    return b.finish(b.finding(cut, kind="non-finite-gradient", message="Sqrt is too steep at 0."))
+
+
+def failed():
+    """Equal was given two dtypes, and nobody asked for a gradient."""
+    b = Builder()
+    guess = b.op("ArgMax", "stranded", b.op("MatMul", "dead"), dtype="int64")
+    cut = b.op("Equal", "cut", guess, b.op("Placeholder", "stranded", name="labels"))
+    finding = b.finding(cut, kind="dtype-mismatch", message="Equal needs one dtype.")
+    return b.finish(finding, headline="Equal failed")

@@ -70,3 +70,22 @@ def test_zero_and_nan_norms_are_marked():
     layer_norms = (("a", 0.0), ("b", math.nan), ("c", math.inf))
     drawn = lines(picture.svg(dataclasses.replace(samples.small(), layer_norms=layer_norms)))
     assert drawn.count("NaN or Inf") == 2 and "0" in drawn
+
+
+def test_ops_that_get_a_spoilt_gradient_are_not_green():
+    svg = picture.svg(samples.spoilt())
+    nodes = ET.fromstring(svg).findall(".//*[@data-state]")
+    states = {node.get("data-op"): node.get("data-state") for node in nodes}
+    assert [states[op] for op in ("Square", "Sqrt", "Neg", "AddV2")] == [
+        "dead",
+        "cut",
+        "live",
+        "live",
+    ]
+    assert "no usable gradient" in lines(svg)
+
+
+def test_the_picture_of_a_failed_op_says_nothing_of_gradients():
+    drawn = lines(picture.svg(samples.failed()))
+    assert {"fails here", "labels"} <= set(drawn)
+    assert not [line for line in drawn if "gradient" in line]

@@ -24,7 +24,7 @@ def draw_graph(sheet: Sheet, view: View, geometry: Geometry) -> None:
         _draw_box(sheet, box, geometry.rects[box.item])
     sheet.close("g")
     sheet.y += geometry.height * scale + 16
-    _draw_legend(sheet, {box.state for box in view.boxes})
+    _draw_legend(sheet, view)
 
 
 def _stroke(state: str) -> dict[str, str | float]:
@@ -95,8 +95,9 @@ def _contour(box: Box, rect: Rect) -> str:
     )
 
 
-def _draw_legend(sheet: Sheet, states: set[str]) -> None:
-    entries = [(state, style["legend"]) for state, style in theme.STATES.items() if state in states]
+def _draw_legend(sheet: Sheet, view: View) -> None:
+    shown = {box.state for box in view.boxes}
+    entries = [entry for entry in theme.WORDS[view.subject].items() if entry[0] in shown]
     widths = [theme.text_width(words, 11) + 46 for _, words in entries]
     x, y = (sheet.width - sum(widths) + 20) / 2, sheet.y + 8
     for (state, words), width in zip(entries, widths, strict=True):

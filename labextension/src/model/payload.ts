@@ -8,6 +8,7 @@ type Row = number;
 
 interface Packed {
   target: string;
+  subject?: R.Subject;
   summary: { verdict: string; tone: R.State; cards: R.Card[]; more: number; footnotes: string[] };
   findings: Record<'nodes' | 'later' | 'affects' | 'restores', number[]>[];
   sources: (Omit<R.Source, 'op'> & { node: number })[];
@@ -64,6 +65,7 @@ function read(packed: Packed): R.Report {
   const { verdict, tone, cards, more, footnotes } = packed.summary;
   return {
     target: packed.target,
+    subject: packed.subject ?? 'gradients',
     verdict,
     tone,
     footnotes: more ? [`… and ${more} more findings`, ...footnotes] : footnotes,

@@ -3,6 +3,8 @@
 import type { theme } from '../theme';
 
 export type State = 'cut' | 'live' | 'stranded' | 'dead' | 'idle';
+/** What the colours tell of: missing gradients, bad values, or an op that failed. */
+export type Subject = keyof typeof theme.words;
 export type Status = keyof typeof theme.statuses;
 
 export interface Spec {
@@ -114,6 +116,7 @@ export interface Geometry {
 
 export interface Report {
   target: string;
+  subject: Subject;
   verdict: string;
   tone: State;
   footnotes: string[];
@@ -131,8 +134,10 @@ export function isGroup(item: Item): item is Group {
   return 'children' in item;
 }
 
+const KNOWN_BY_NAME = ['Placeholder', 'VarHandleOp', 'Variable', 'VariableV2'];
+
 export function nameOf(op: Op): string {
-  return op.source?.name ?? ((op.type === 'Variable' && op.name) || op.type);
+  return op.source?.name ?? ((KNOWN_BY_NAME.includes(op.type) && op.name) || op.type);
 }
 
 /** Constants and variables' reads are not drawn, so a neighbour shows where they are. */

@@ -36,7 +36,7 @@ export function inspector(store: Store): HTMLElement {
     const now = [selected, view, ways];
     if (now.every((part, index) => part === drawn[index])) return;
     drawn = now;
-    if (!selected) refill(element, ...hints());
+    if (!selected) refill(element, ...hints(store));
     else if (isGroup(selected)) refill(element, ...aboutGroup(store, selected));
     else refill(element, ...aboutOp(store, selected));
     element.scrollTop = 0;
@@ -44,15 +44,19 @@ export function inspector(store: Store): HTMLElement {
   return element;
 }
 
-function hints(): Child[] {
+function hints(store: Store): Child[] {
   return [
     'Click an op to see its dtypes, shapes and device.',
     'Click a box with a + to unfold it.',
-    'Click a variable to light up its ways to the loss.',
+    ...(store.report.sources.length ? ['Click a variable to light up its ways to the loss.'] : []),
   ].map((hint) => h('p', { class: 'gv-muted' }, hint));
 }
 
-function heading(title: string, item: Item, words = theme.states[item.state].legend): HTMLElement {
+function meaning(store: Store, item: Item): string {
+  return theme.words[store.report.subject][item.state];
+}
+
+function heading(title: string, item: Item, words: string): HTMLElement {
   const isFailing = !isGroup(item) && item.source && item.source.status !== 'flows';
   return h(
     'header',
@@ -92,7 +96,7 @@ function aboutGroup(store: Store, group: Group): Child[] {
     return [...new Map(arrows.flatMap((arrow) => arrow.links).map((l) => [l.tail, l])).values()];
   };
   return [
-    heading(group.title, group, group.state === 'cut' ? 'holds cuts' : undefined),
+    heading(group.title, group, group.state === 'cut' ? 'holds cuts' : meaning(store, group)),
     h('div', { class: 'gv-muted' }, group.note),
     button(isOpen ? 'Fold' : 'Unfold', () => (isOpen ? store.fold(group) : store.unfold(group)), {
       'data-key': 'fold',
@@ -115,11 +119,14 @@ function holds(group: Group, item?: Item): boolean {
 function aboutOp(store: Store, op: Op): Child[] {
   const { source, site } = op;
   const status = source && theme.statuses[source.status];
-  const where = [source ? op.type : op.name || op.scope, site.inside && `in ${site.inside}`];
+  const where = [
+    nameOf(op) !== op.type ? op.type : op.name || op.scope,
+    site.inside && `in ${site.inside}`,
+  ];
   const outputs: Spec[] = source ? [source] : op.outputs;
   const ends = [...(store.ways?.ends ?? [])];
   return [
-    heading(nameOf(op), op, status),
+    heading(nameOf(op), op, status ?? meaning(store, op)),
     h('div', { class: 'gv-muted' }, where.filter(Boolean).join(' · ')),
     section(
       'Its ways end at',
@@ -172,11 +179,13 @@ function tensor(spec: Spec | undefined, device: string): HTMLElement {
 
 function input(store: Store, link: Link): HTMLElement {
   const { tail, state, name, carrier } = link;
+  const { subject } = store.report;
+  const isSpoilt = subject === 'values' && !link.why;
   const fate = {
     live: '✓ gets a gradient',
     stranded: '✓ gets a gradient, which reaches no variable',
-    cut: `✗ ${link.why || 'its gradient is cut here'}`,
-    dead: `no gradient: ${link.why || 'none arrives at this op'}`,
+    cut: `✗ ${link.why || `its gradient ${isSpoilt ? 'goes bad' : 'is cut'} here`}`,
+    dead: isSpoilt ? 'no usable gradient' : `no gradient: ${link.why || 'none arrives at this op'}`,
     idle: link.why || 'needs no gradient: it depends on no variable',
   }[state];
   return h(
@@ -186,7 +195,7 @@ function input(store: Store, link: Link): HTMLElement {
     jump(store, tail),
     h('span', { class: 'gv-muted' }, ` ${CARRIERS[carrier] ?? ''}`),
     tensor(tail.outputs[link.port], tail.device),
-    h('div', { class: 'gv-fate', 'data-flow': state }, fate),
+    subject !== 'failure' && h('div', { class: 'gv-fate', 'data-flow': state }, fate),
   );
 }
 

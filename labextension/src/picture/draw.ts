@@ -75,6 +75,7 @@ function drawBox(box: Box, rect: Rect, store: Store, coloring?: Coloring): SVGGE
   const note = label.note && tint && label.state !== 'cut' ? tint.tag : label.note;
   const [x, y, width, height] = rect;
   const middle = x + width / 2;
+  const meaning = theme.words[store.report.subject][label.state];
   const name = isGroup(item) ? 'Unfold' : (item.source?.name ?? item.name);
   return s(
     'g',
@@ -83,7 +84,7 @@ function drawBox(box: Box, rect: Rect, store: Store, coloring?: Coloring): SVGGE
       role: 'button',
       tabindex: -1,
       style: tint && `--gv-tint:${tint.color}`,
-      'aria-label': [label.title, label.note, theme.states[label.state].legend].join(', '),
+      'aria-label': [label.title, label.note, meaning].join(', '),
       'aria-expanded': isGroup(item) ? false : undefined,
       'data-key': item.item,
       'data-op': isGroup(item) ? '' : item.type,

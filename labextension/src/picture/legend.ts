@@ -15,7 +15,7 @@ export function legend(store: Store, view: View, coloring?: Coloring): HTMLEleme
         state === 'cut'
           ? h('b', {}, '✗')
           : s('svg', { width: 20, height: 6 }, s('path', { class: 'gv-line', d: 'M0 3h20' })),
-        theme.states[state].legend,
+        theme.words[store.report.subject][state],
       ),
   );
   for (const { color, tag } of coloring?.legend ?? []) {

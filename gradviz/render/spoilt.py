@@ -1,0 +1,63 @@
+"""Greys out the ops whose gradient exists, but was seen to be zero, NaN or wrong."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Literal
+
+from gradviz.diagnosis import Diagnosis, Link, Node, Status
+
+Subject = Literal["gradients", "values", "failure"]  # a key of "words" in theme.json
+
+_SPOILT = (Status.ZERO, Status.NON_FINITE, Status.WRONG)
+
+
+def subject_of(diagnosis: Diagnosis) -> Subject:
+    """What the picture's colours tell of."""
+    if diagnosis.headline and not diagnosis.sources:
+        return "failure"
+    is_spoilt = any(source.status in _SPOILT for source in diagnosis.sources)
+    return "values" if is_spoilt and not diagnosis.ok else "gradients"
+
+
+def grey_out(diagnosis: Diagnosis) -> Diagnosis:
+    """A diagnosis calls an op live if a gradient passes it, whatever that gradient holds."""
+    if subject_of(diagnosis) != "values":
+        return diagnosis
+    nodes = diagnosis.nodes
+    users = defaultdict(list)
+    for index, node in enumerate(nodes):
+        for link in node.inputs:
+            if link.state == node.state == "live":
+                users[link.node].append(index)
+
+    def after(starts: Iterable[int]) -> set[int]:
+        found = set(starts)
+        pending = list(found)
+        while pending:
+            new = set(users[pending.pop()]) - found
+            found |= new
+            pending += new
+        return found
+
+    # The gradient is still good between the loss and a cut, and on its way to a healthy source.
+    good = after(
+        [source.node for source in diagnosis.sources if source.status is Status.FLOWS]
+        + [index for index, node in enumerate(nodes) if node.state == "cut"]
+    )
+    bad = after(source.node for source in diagnosis.sources if source.status in _SPOILT) - good
+    bad |= {i for i, node in enumerate(nodes) if node.gradient and node.gradient.non_finite}
+    bad = {index for index in bad if nodes[index].state == "live"}
+
+    def restate(index: int, node: Node) -> Node:
+        def link_to(link: Link) -> Link:
+            if link.state != "live" or not (link.node in bad or index in bad):
+                return link
+            return link._replace(state="cut" if node.state == "cut" else "dead")
+
+        state = "dead" if index in bad else node.state
+        return node._replace(state=state, inputs=tuple(map(link_to, node.inputs)))
+
+    return replace(diagnosis, nodes=tuple(map(restate, range(len(nodes)), nodes)))
