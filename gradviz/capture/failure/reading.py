@@ -129,6 +129,9 @@ class _Reader:
                     operand,
                     written=_text(node) or names.get(Tensor(*edge[:2]), ""),
                     span=written.span_of(node, line),
+                    assigned_at=written.assignment(node.id, line)
+                    if type(node) is ast.Name
+                    else None,
                 )
                 for operand, node, edge in zip(operands, nodes, failed.inputs, strict=False)
             ]

@@ -57,6 +57,10 @@ def scene_of(error: BaseException) -> Scene | None:
     if not isinstance(error, Exception) or isinstance(error, NameError | SyntaxError):
         return None
     trail = Trail(error)
+    if trail.passed_through("_compute_field_dict") and isinstance(
+        error.__context__, errors.OpError
+    ):
+        trail = Trail(error.__context__)  # TensorFlow failed while it was wording this one
     in_backward_pass = trail.passed_through("_GradientsHelper", "imperative_grad")
     if not trail.chains or in_backward_pass or _MISSING_GRADIENT.search(trail.message):
         return None

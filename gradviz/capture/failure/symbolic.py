@@ -11,6 +11,7 @@ from tensorflow.python.framework import ops
 from gradviz.capture.failure import values, written
 from gradviz.capture.failure.scene import Given, Scene
 from gradviz.capture.failure.trail import Trail
+from gradviz.capture.read.tracebacks import stack_of
 from gradviz.graph import Misuse
 
 _TENSOR = r"'(Symbolic|Keras)?Tensor'"
@@ -62,7 +63,7 @@ def _just_made(trail: Trail, chain: list[FrameType]) -> Any:
     graph = next(tracing, None) or ops.get_default_graph()
     line = written.line_of(trail, chain)
     for op in graph.get_operations()[-1:] if line else ():
-        if op.outputs and any(line == (f.filename, f.lineno) for f in op.traceback or ()):
+        if op.outputs and any(line == frame[:2] for frame in stack_of(op)):
             return op.outputs[0]
     return None
 

@@ -19,6 +19,7 @@ def shown_nodes(
     ops = failed.graph.ops
     on_ways = {op for way in ways for op in way} | {e.op for i in blamed for e in ops[i].inputs}
     shown = {*on_ways, *blamed, *_nearest(failed, blamed)}
+    unfolded = {*blamed, *(edge.op for index in blamed for edge in ops[index].inputs)}
     places = {op: place for place, op in enumerate(sorted(shown))}
     # A graph may know less of a shape than the running op did.
     exact = dict(zip(failed.op.inputs, failed.operands, strict=False))
@@ -42,7 +43,7 @@ def shown_nodes(
             ),
             outputs=tuple(specs.get((index, port), spec) for port, spec in enumerate(op.outputs)),
             device=op.device,
-            scope=op.scope,
+            scope=() if index in unfolded else op.scope,
             site=op.site,
             attrs=op.attrs,
         )

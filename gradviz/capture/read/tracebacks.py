@@ -1,0 +1,141 @@
+"""The stack of a graph op, read so that it cannot kill the kernel. See record/lifetimes.py."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import faulthandler
+import linecache
+import os
+import pickle
+import re
+import signal
+import tempfile
+import warnings
+from typing import IO, Any, NoReturn
+
+from gradviz.capture.origins import origin
+from gradviz.capture.read import code
+from gradviz.capture.record import stacks
+from gradviz.capture.record.lifetimes import stacks_in
+from gradviz.capture.record.stacks import Stack
+
+_MOST_CRASHES = 24
+_SECONDS = 60
+_OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
+_BEHIND_OPERATORS = re.compile(r"binary_op|slice|getitem|^tensor_|^(greater|less|neg)")
+
+
+def stack_of(op: Any) -> Stack:
+    """Empty if it has none. Ops of one graph that have equal stacks get the same object."""
+    known = stacks_in(op.graph)
+    if op._id >= known.first_kept or not _needs_care():
+        return _shared(op.traceback, known.by_hash)
+    if op._id not in known.older:
+        older = (other for other in op.graph.get_operations() if other._id < known.first_kept)
+        known.older.update(_read_apart([other for other in older if other._id not in known.older]))
+    return known.older.get(op._id, ())
+
+
+def _needs_care() -> bool:
+    return hasattr(os, "fork") or bool(code.cells())
+
+
+def _shared(traceback: Any, known: dict[int, Stack]) -> Stack:
+    if traceback is None:
+        return ()
+    key = hash(traceback)
+    if key not in known:
+        known[key] = stacks.plain(traceback)
+    return known[key]
+
+
+def _read_apart(ops: list[Any]) -> dict[int, Stack]:
+    """In a child process, which starts again after each op that kills it."""
+    found: dict[int, Stack] = dict.fromkeys((op._id for op in ops), ())
+    pending = [op for op in ops if op.traceback is not None] if hasattr(os, "fork") else []
+    checked: dict[Stack, Stack] = {}
+    for crashes in range(_MOST_CRASHES):
+        if not pending:
+            break
+        # A freed frame is most often an outer one, and then the innermost can still be had.
+        read = _from_child(pending, first_in_part=crashes > 0, all_in_part=crashes > 12)
+        for op, stack in zip(pending, read, strict=False):
+            if stack not in checked:
+                checked[stack] = _believable(stack)
+            found[op._id] = checked[stack]
+        pending = pending[len(read) or (crashes > 0) :]
+    return found
+
+
+def _from_child(ops: list[Any], first_in_part: bool, all_in_part: bool) -> list[Stack]:
+    read: list[Stack] = []
+    with tempfile.TemporaryFile() as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # of threads, which the child needs not
+        try:
+            child = os.fork()
+        except OSError:
+            return []
+        if child == 0:
+            _write_stacks(ops, file, first_in_part, all_in_part)
+        os.waitpid(child, 0)
+        file.seek(0)
+        unpickler = pickle.Unpickler(file)
+        with contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                read.append(unpickler.load())
+    return read
+
+
+def _write_stacks(
+    ops: list[Any], file: IO[bytes], first_in_part: bool, all_in_part: bool
+) -> NoReturn:
+    try:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        faulthandler.disable()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_SECONDS)
+        pickler, known = pickle.Pickler(file, protocol=3), dict[int, Stack]()
+        for position, op in enumerate(ops):
+            stack: Stack = ()
+            if not all_in_part and not (first_in_part and position == 0):
+                with contextlib.suppress(Exception):
+                    stack = _shared(op.traceback, known)
+            if not stack:
+                with contextlib.suppress(Exception):
+                    stack = stacks.plain([op.traceback.last_user_frame()])
+            pickler.dump(stack)
+            file.flush()
+    finally:
+        os._exit(0)
+
+
+def _believable(stack: Stack) -> Stack:
+    """Without top-level frames that cannot have made the call: later code has taken their place."""
+    kept: list[tuple[str, int, str]] = []
+    for file, line, function in stack:
+        if origin(file) == "user" and file not in linecache.cache and not file.endswith(".py"):
+            continue
+        if function == "<module>" and origin(file) == "user" and not _may_call(file, line, kept):
+            continue
+        kept.append((file, line, function))
+    return tuple(kept)
+
+
+def _may_call(file: str, line: int, inner: list[tuple[str, int, str]]) -> bool:
+    statement = code.statement_at(file, line)
+    if statement is None:
+        return code.tree_of(file) is None
+    if not inner or any(origin(frame[0]) == "user" for frame in inner):
+        return True
+    nodes = [statement, *code.header(statement)]
+    called = [frame[2] for frame in inner]
+    if any(isinstance(node, _OPERATORS) for node in nodes):
+        if any(map(_BEHIND_OPERATORS.search, called)):
+            return True
+    names = {code.last_name(node.func).lower() for node in nodes if isinstance(node, ast.Call)}
+    is_object = "__call__" in called or "__init__" in called  # whose name is not in the stack
+    return any(is_object or (name and name in function) for name in names for function in called)

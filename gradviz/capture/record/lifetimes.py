@@ -1,0 +1,45 @@
+"""Keeps alive the code that graph ops' tracebacks point to.
+
+TensorFlow stores bare pointers to code objects, and IPython frees each statement's code once it
+has run. Reading such a traceback gives wrong lines, or kills the process.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from gradviz.capture.record import stacks
+from gradviz.capture.record.stacks import Stack
+
+
+@dataclass
+class GraphStacks:
+    first_kept: int = sys.maxsize  # the id of the first op whose code is kept
+    by_hash: dict[int, Stack] = field(default_factory=dict)  # of tracebacks that have been read
+    older: dict[int, Stack] = field(default_factory=dict)  # by the ids of the ops before it
+
+
+def stacks_in(graph: Any) -> GraphStacks:
+    found: GraphStacks | None = getattr(graph, "_gradviz_stacks", None)
+    if found is None:
+        found = graph._gradviz_stacks = GraphStacks()
+    return found
+
+
+def _new_op(original: Callable[..., Any], graph: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+    codes = stacks.codes
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        code = frame.f_code
+        codes[id(code)] = code
+        frame = frame.f_back
+    known = stacks_in(graph)
+    known.first_kept = min(known.first_kept, op._id)
+    return original(graph, op, *args, **kwargs)
+
+
+HOOKS = (("framework.ops", "Graph._create_op_helper", _new_op, "quick lines of graph ops"),)
