@@ -75,7 +75,7 @@ def test_in_a_session(quick):
 def test_a_dynamic_loss_scale_may_overflow(quick):
     quick.run("""
         half = keras.layers.Dense(1, dtype="mixed_float16")
-        model = keras.Sequential([keras.Input([2]), half])
+        model = keras.Sequential([keras.Input([2]), half, keras.layers.Activation(None)])
         optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
         model.compile(optimizer, "mse", run_eagerly=True)
         before = model.get_weights()[0]

@@ -30,6 +30,7 @@ class GraphReplay:
         self.feeds: dict[str, Any] = {}  # of a TF1 graph, by the tensor's name
         self.weights: dict[str, Any] = {}  # of a TF1 graph, by the op's name
         self.batch: list[Any] = []  # stands in for one that was not seen
+        self.most_rows: int | None = None  # of it, where the graph leaves that open
         self.used_batch = False
         self.newest = -1  # the latest op of the Graph that has run
         self._described: dict[Any, tuple[kernels.Attrs, Any]] = {}
@@ -203,7 +204,12 @@ class Frame:
         if len(batch) != len(wanted):
             return [missing("its batch was not seen")] * len(op.outputs)
         self.replay.used_batch = True
-        return [self._given(data, t) for data, t in zip(batch, wanted, strict=True) if t.op is op]
+        pairs = [(data, t) for data, t in zip(batch, wanted, strict=True) if t.op is op]
+        if most := self.replay.most_rows:
+            pairs = [
+                (data[: (t.shape[0] if t.shape.rank else None) or most], t) for data, t in pairs
+            ]
+        return [self._given(data, tensor) for data, tensor in pairs]
 
     def _v1_variable(self, op: Any) -> Value:
         if op.name not in self.replay.weights:

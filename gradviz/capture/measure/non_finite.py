@@ -17,6 +17,8 @@ from gradviz.diagnosis import Status
 from gradviz.measured import Reason, Spoil
 
 SELECTS = ("Select", "SelectV2")
+# Infinite at some input in any dtype, so that float16 is not to blame.
+_HAVE_POLES = frozenset("RealDiv Div Reciprocal Sqrt Rsqrt Log Log1p Pow Acos Asin Atanh".split())
 
 
 class NonFinite:
@@ -147,7 +149,8 @@ def _at_step(step: Step, reason: Reason, spoilt: Any) -> Spoil:
             inputs = tuple(plain_number(np.broadcast_to(a, bad.shape)[first]) for a in arrays)
     except ValueError:
         pass  # its inputs do not line up with its result
-    if spoilt.dtype == tf.float16 and np.isinf(result) and 0 not in inputs:
+    is_at_a_pole = step.type in _HAVE_POLES and (0 in inputs or 1 in map(abs, inputs[:1]))
+    if spoilt.dtype == tf.float16 and np.isinf(result) and not is_at_a_pole:
         reason = "half"
     finite = [np.abs(a[np.isfinite(a)]) for a in arrays]
     largest = max((float(a.max()) for a in finite if a.size), default=0.0)

@@ -13,6 +13,7 @@ from gradviz.capture.measure.leaves import Leaves
 from gradviz.capture.measure.trace import CannotReplay, Trace, Value
 from gradviz.capture.record import sessions
 
+_DEFAULT_BATCH = 32  # Keras's
 CURRENT_WEIGHTS = "The replay used the current weights, which may have moved on since that step."
 
 
@@ -48,6 +49,7 @@ def _traced(replay: EagerReplay, graph: Any, data: Any) -> Frame:
     site = leaves.reading.graph.request.site
     given = user_data.batch_of_fit(site, leaves.namespace) if data is None else data
     replay.graphs.batch = user_data.flat_batch(given)
+    replay.graphs.most_rows = _DEFAULT_BATCH if data is None else None
     call = leaves.step.call if leaves.step else None
     outermost = replay.enter(call) if call else None
     return (outermost and outermost.inside(graph)) or Frame(replay.graphs, graph)

@@ -13,7 +13,6 @@ from tensorflow.python.framework import ops
 from gradviz.graph import Site
 
 _FIT = re.compile(r"\.(?:fit|train_on_batch)\(\s*(?:x=)?(\w+)\s*(?:,\s*(?:y=)?(\w+)\s*)?[,)]")
-_ROWS = 32  # Keras's own default batch
 _MOST_ELEMENTS = 200_000_000
 
 
@@ -26,7 +25,7 @@ def batch_of_fit(site: Site, namespace: dict[str, Any]) -> Any:
     """Keras 2 takes its batches inside the traced step, where they cannot be seen."""
     parts = tf.nest.flatten([namespace[name] for name in _names_given_to_fit(site, namespace)])
     if parts and all(isinstance(part, np.ndarray | ops.EagerTensor) for part in parts):
-        return [part[:_ROWS] for part in parts]
+        return parts
     return None
 
 
