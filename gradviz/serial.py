@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import re
 import types
 import typing
 from collections.abc import Callable
 from enum import Enum
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 from gradviz.diagnosis import Diagnosis, Node
 
@@ -66,7 +67,8 @@ def from_json(text: str) -> Diagnosis:
     except KeyError as error:
         raise UnreadableError(f"is a damaged report: {error} is missing.") from None
     except (AttributeError, IndexError, TypeError, ValueError) as error:
-        raise UnreadableError(f"is a damaged report: {error}.") from None
+        cause = re.sub(r"\.__\w+__\(\) missing .*: ", " lacks ", str(error))
+        raise UnreadableError(f"is a damaged report: {cause}.") from None
     return diagnosis
 
 
@@ -127,8 +129,14 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         parts = [_reader(argument) for argument in arguments]
         return lambda values: tuple(read(v) for read, v in zip(parts, values, strict=True))
     if origin is typing.Literal:
-        return lambda value: arguments[arguments.index(value)]
+        return lambda value: value if value in arguments else _refuse(value, " or ".join(arguments))
     if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
         fields = {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
         return lambda row: kind(**{n: read(row[n]) for n, read in fields.items() if n in row})
+    if kind is str:
+        return lambda value: value if isinstance(value, str) else _refuse(value, "text")
     return typing.cast("Callable[[Any], Any]", kind)
+
+
+def _refuse(value: Any, expected: str) -> NoReturn:
+    raise ValueError(f"it has {json.dumps(value)[:40]} in place of {expected}")

@@ -64,6 +64,8 @@ def test_raise_for_errors():
         ("new.json", changed(format=2, gradviz="3.1.0"), "needs gradviz 3.1.0 or later"),
         ("hollow.json", changed(nodes=[]), "damaged report"),
         ("odd.json", changed(findings=7), "damaged report"),
+        ("null.json", changed(target=None), "null in place of text"),
+        ("word.json", TEXT.replace('"error"', '"fatal"').encode(), "error or warning or note"),
         ("large.pb", b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
         ("model.keras", b"PK", "is a Keras model"),
         ("lesson.ipynb", b"{}", "%load_ext gradviz"),

@@ -111,7 +111,9 @@ def test_every_missing_placeholder_and_its_way(shell):
     way = shell.value("[report._diagnosis.nodes[i].op_type for i in report.findings[0].way]")
     assert way == ["Placeholder", "Sub", "Square", "Mean"]
 
-    shell.fails("sess.run(loss, {guess: np.ones((2, 1))})")  # nothing behind `guess` is needed
+    # Nothing behind `guess` is needed.
+    shell.fails("session = sess\nsession.run(loss, {guess: np.ones((2, 1))})")
+    assert shell.check().first["fix"].endswith("\nsession.run(loss, feed_dict={y: values})")
     assert "the placeholder y (" in shell.check().first["message"]
 
 

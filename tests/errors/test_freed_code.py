@@ -19,12 +19,12 @@ junk += [b"\\xff" * (100 + i % 300) for i in range(30000)]
 def test_the_code_of_every_caller_is_kept(shell):
     shell.run(GRAPH)
     shell.run("""
-        import gc, sys, weakref
-        double = lambda tensor: tensor * 2
-        doubled, statement = double(x), weakref.ref(sys._getframe().f_code)
+        from gradviz.capture.record import stacks
+        absolute = lambda tensor: tf.abs(tensor)
+        code = compile("size = absolute(x)", "cell", "exec")
+        exec(code)
     """)
-    shell.run("gc.collect()")
-    assert shell.value("statement() is not None")
+    assert shell.value("stacks.codes.get(id(code)) is code")
 
 
 @pytest.mark.parametrize("between", ["pass", REUSE_MEMORY], ids=["at once", "memory reused"])

@@ -13,7 +13,7 @@ from gradviz.capture.origins import origin
 from gradviz.capture.read import code, naming
 from gradviz.capture.read.graphs import is_backward
 from gradviz.capture.read.owners import Owners, instances
-from gradviz.capture.record import stacks
+from gradviz.capture.read.tracebacks import stack_of
 from gradviz.capture.record.nodes import Resource, TapeRecord, ref_of, split
 from gradviz.capture.record.notes import Asked, notes_of
 from gradviz.capture.record.requests import flat_tensors, reference
@@ -80,7 +80,7 @@ def _traced_requests(graph: Any, namespace: dict[str, Any], owners: Owners) -> l
                     if in_keras
                     else _written_sources(call, namespace),
                     tape=_tape(call, function, file, lines, graph),
-                    stack=stacks.plain(loss.traceback) if in_keras else ((file, call.lineno, ""),),
+                    stack=stack_of(loss) if in_keras else ((file, call.lineno, ""),),
                     graph=graph,
                     version=loss._id,
                 )
@@ -91,11 +91,11 @@ def _traced_requests(graph: Any, namespace: dict[str, Any], owners: Owners) -> l
 def _ops_by_line(graph: Any) -> Lines:
     by_traceback: dict[int, list[Any]] = {}
     for op in graph.get_operations():
-        if op.traceback is not None and not is_backward(op):
-            by_traceback.setdefault(hash(op.traceback), []).append(op)
+        if not is_backward(op):
+            by_traceback.setdefault(id(stack_of(op)), []).append(op)
     lines: Lines = {}
     for group in by_traceback.values():
-        for file, line, function in stacks.plain(group[0].traceback):
+        for file, line, function in stack_of(group[0]):
             if function in ("func_graph_from_py_func", "update_state"):  # a metric is no loss
                 break
             if origin(file) == "user" or function == "train_step":

@@ -9,6 +9,7 @@ from typing import Any
 from gradviz.capture.origins import origin
 from gradviz.capture.read import code
 from gradviz.capture.read.libraries import Libraries, LibraryFrame
+from gradviz.capture.read.tracebacks import stack_of
 from gradviz.capture.record import stacks
 from gradviz.capture.record.stacks import Stack
 from gradviz.graph import Frame, Site
@@ -25,7 +26,7 @@ class Sites:
     def __init__(self) -> None:
         self._libraries = Libraries()
         self._by_stack: dict[Stack, Site] = {}
-        self._by_traceback: dict[tuple[int, int], tuple[Site, Site | None]] = {}
+        self._by_traceback: dict[tuple[int, int], tuple[Site, Site | None, Stack]] = {}
         self._frames: dict[tuple[int, int], Frame] = {}
         self._makers: dict[str, Frame | None] = {}
 
@@ -38,14 +39,14 @@ class Sites:
 
     def of_graph_op(self, op: Any, caller: Site | None) -> Site:
         """Within a function's body, the frames that traced it give way to those that called it."""
-        traceback = op.traceback
-        if traceback is None:
+        stack = stack_of(op)
+        if not stack:
             return caller or Site()
-        key = (hash(traceback), id(caller))
+        key = (id(stack), id(caller))
         known = self._by_traceback.get(key)
         if known is None:
-            site = self._plain(stacks.plain(traceback), caller)
-            known = self._by_traceback[key] = (site, caller)  # holding `caller` keeps its id taken
+            site = self._plain(stack, caller)
+            known = self._by_traceback[key] = (site, caller, stack)  # holding them keeps their ids
         return known[0]
 
     def _recorded(self, stack: Stack) -> Site:

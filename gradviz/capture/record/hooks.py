@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import ops
 
-from gradviz.capture.record import crossings, custom, replicas, requests, sessions, symptoms, tapes
+from gradviz.capture.record import (
+    crossings,
+    custom,
+    lifetimes,
+    optimizers,
+    replicas,
+    requests,
+    sessions,
+    tapes,
+)
 from gradviz.capture.record.nodes import Node
 from gradviz.capture.record.ops import on_op
 from gradviz.capture.record.state import guarded, recorder, thread
@@ -42,7 +51,7 @@ HOOKS = (
     Hook("ops.script_ops", "py_func_common", crossings.numpy_function, "eager numpy_function"),
     Hook("client.session", "BaseSession._run", sessions.run, "values in TF1 graphs"),
     Hook("client.session", "BaseSession.close", sessions.close, "values in TF1 graphs"),
-    *(Hook(*row) for row in replicas.HOOKS),
+    *(Hook(*row) for row in (*lifetimes.HOOKS, *replicas.HOOKS)),
 )
 
 _installed: list[tuple[Any, str, Any, Any]] = []
@@ -69,7 +78,7 @@ def install() -> None:
 def uninstall() -> None:
     recorder.on = False
     thread.tapes = ()
-    symptoms.stop_listening()
+    optimizers.uninstall()
     while _installed:
         owner, name, original, wrapper = _installed.pop()
         if getattr(owner, name) is wrapper:  # else another tool has wrapped ours, which now idles
@@ -107,6 +116,7 @@ def _wrap(hook: Hook) -> None:
     original, around = getattr(owner, name), hook.around
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True  # IPython and pytest leave this frame out
         if recorder.on:
             return around(original, *args, **kwargs)
         return original(*args, **kwargs)

@@ -8,8 +8,8 @@ from gradviz.diagnose.failure import fixes
 from gradviz.diagnose.failure.failed import Failed, Origin, Said, capital
 
 _ABOUT_DTYPES = re.compile(
-    r"expected to be an? \w+ tensor|has (type|DataType)|dtype|same type|different types|types \[|of type|"
-    r"list of allowed values|Could not find device for node|Expected \w+.*(got|found)",
+    r"expected to be an? \w+ tensor|has (type|DataType)|dtype|same type|different types|types \[|"
+    r"of type|list of allowed values|Could not find device for node|Expected \w+.*(got|found)",
     re.IGNORECASE,
 )
 # The first of these wins, as a cast to it loses least; a cast to an integer would cut the gradient.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -55,6 +56,13 @@ class Failed:
     @property
     def title(self) -> str:
         return self.op.type
+
+    @property
+    def session(self) -> str:
+        """The user's name for it."""
+        line = self.crash.run_at
+        called = re.search(r"(?<![\w.)])([\w.]+)\.run\(", line.code) if line else None
+        return called[1] if called else "sess"
 
     @property
     def subject(self) -> str:

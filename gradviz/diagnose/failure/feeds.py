@@ -38,7 +38,9 @@ def explain(failed: Failed) -> Said | None:
         kind="unfed-placeholder",
         headline=f"Session.run failed: {some_names(feed.name for feed in missing)} {verb} not fed",
         message=message,
-        fix=fixes.FEED.text(fetch=crash.fetched_as or "...", feeds=", ".join(feeds)),
+        fix=fixes.FEED.text(
+            session=failed.session, fetch=crash.fetched_as or "...", feeds=", ".join(feeds)
+        ),
         related=[("Not fed", line_of(ops[feed.op])) for feed in missing[1:4]],
         ways=_ways_to_fetch(failed, [feed.op for feed in (*missing, *fed)]),
         blamed=tuple(feed.op for feed in missing),

@@ -33,10 +33,10 @@ BATCH_AXIS = Fix("The first axis is the batch. For one example, add it:", "tf.ex
 FIT_INPUT = Fix("Give it data of the shape {shape}, or build it for the shape that your data has.")
 COLUMN = Fix("Reshape what you feed to {shape}:", "values.reshape(-1, 1)")
 
-FEED = Fix("Feed it in the same call:", "sess.run({fetch}, feed_dict={{{feeds}}})")
+FEED = Fix("Feed it in the same call:", "{session}.run({fetch}, feed_dict={{{feeds}}})")
 INITIALISE = Fix(
     "Run the initializer once, after the optimizer is built and before anything else:",
-    "sess.run(tf.global_variables_initializer())",
+    "{session}.run(tf.global_variables_initializer())",
 )
 GUARD_EMPTY = Fix(
     "Skip empty inputs, or tell TensorFlow the whole shape of one result:",

@@ -104,7 +104,7 @@ def _uninitialised(failed: Failed, name: str) -> Said:
         kind="op-failed",
         headline=f"{failed.title} failed: the variable {name} has no value",
         message=f"The variable {name} is read before this session has given it its first value.",
-        fix=fixes.INITIALISE.text(),
+        fix=fixes.INITIALISE.text(session=failed.session),
         related=[("Variable", origin.line) for origin in origins],
         ways=[origin.way for origin in origins],
     )
