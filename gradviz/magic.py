@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from IPython.core import magic_arguments
@@ -141,9 +143,19 @@ class GradvizMagics(Magics):
         return report
 
     def _run(self, cell: str) -> None:
+        """Its lines keep the cell number and the line numbers that the user sees."""
+        shell, cache = self.shell, self.shell.compile.cache
+        number = len(shell.history_manager.input_hist_raw) - 1
+        # A comment stands for the magic's own line, unless IPython must find the body first.
+        is_plain = not cell.lstrip("\n").startswith(("%%", " ", "\t"))
+
+        def numbered(code: str, _: int = 0, **options: Any) -> Any:
+            return cache(code, number, **options)
+
         self._in_cell_magic = True
         try:
-            result = self.shell.run_cell(cell)
+            with _replaced(shell.compile, "cache", numbered):
+                result = shell.run_cell(f"#\n{cell}" if is_plain else cell)
         finally:
             self._in_cell_magic = False
         if isinstance(result.error_in_exec, KeyboardInterrupt):
@@ -160,7 +172,13 @@ class GradvizMagics(Magics):
             )
         if parsed.target:
             raise CheckError("--until-nan checks the step that it stops at, so it takes no target.")
-        with api.until_nan() as watch:
+        show = self.shell.showtraceback
+
+        def unless_stopped(*args: Any, **options: Any) -> None:
+            if not watch.has_raised(sys.exc_info()[1]):
+                show(*args, **options)
+
+        with api.until_nan() as watch, _replaced(self.shell, "showtraceback", unless_stopped):
             self._run(cell)
         if not watch.steps:
             return "The cell ran no training step to its end.", None
@@ -190,6 +208,19 @@ class GradvizMagics(Magics):
         if not event.symbol.startswith("-") and not re.search(r"\s--?[\w-]*$", event.line):
             raise TryNext
         return list(magic_line.FLAGS)
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, method: Any) -> Iterator[None]:
+    own = vars(owner).get(name)
+    setattr(owner, name, method)
+    try:
+        yield
+    finally:
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
 
 
 def _evaluate(expression: str, names: dict[str, Any], role: str) -> Any:

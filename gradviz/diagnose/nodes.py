@@ -17,7 +17,7 @@ _WHY_CARRIER = {
 }
 _WHY_EFFECT = {
     "blocks": "this op has no gradient for this input",
-    "stops": "the gradient is stopped here on purpose",
+    "stops": "stop_gradient stops it here",
     "zeroes": "this op's gradient for this input is always zero",
     "raises": "asking for this op's gradient is an error",
     "measures": "its values are not used",

@@ -50,9 +50,12 @@ UNTIL_NAN = Fix(
     "%%gradcheck --until-nan\nmodel.fit(x, y)  # or your own loop",
 )
 LEAKY_UNIT = Fix(
-    "Use an activation that has a slope below zero too (softplus, for a result that must be "
-    "positive):",
+    "Give it a slope below zero. If the result must be positive, use tf.nn.softplus; otherwise:",
     "y = tf.nn.leaky_relu(x)",
+)
+SUM_OF_LOGS = Fix(
+    "Add up logarithms instead of multiplying many small numbers:",
+    "log_p = tf.reduce_sum(tf.math.log(p), axis=-1)",
 )
 SOFT_CLIP = Fix(
     "Start inside the range, or squash the value smoothly instead of clipping it:",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
 
 from gradviz.diagnose import rewrite
@@ -164,6 +165,23 @@ def _span(spoil: Spoil) -> str:
     return f" ({low})" if low == high else f" (from {low} to {high})"
 
 
+def _leaky_line(op: Op) -> str | None:
+    line = blamed_line(op)
+    if line is None or line.span is None:
+        return None
+    call = line.code[slice(*line.span)]
+    leaky = re.sub(r"^tf\.nn\.relu\(", "tf.nn.leaky_relu(", call)
+    return None if leaky == call else rewrite._replaced(line, leaky)
+
+
+def _one_unit(case: Case, spoil: Spoil, op: Op) -> Words:
+    subject = _subject(op) if "Softmax" in op.type else user_call(op) or "This normalisation"
+    return (
+        f"{subject} runs over a single unit, so its result is the same whatever comes in, and the "
+        "gradient is zero."
+    ), fixes.ONE_UNIT.text()
+
+
 def _flat(case: Case, spoil: Spoil, op: Op) -> Words:
     start, span = f"{_subject(op)} turns the gradient to zeros", _span(spoil)
     every = (
@@ -178,7 +196,14 @@ def _flat(case: Case, spoil: Spoil, op: Op) -> Words:
             fixes.RANDOM_START.text(),
         )
     if op.type == "Relu" or (op.type == "Relu6" and spoil.span and spoil.span[1] <= 0):
-        return f"{start}: {every} below zero, where it is flat.", fixes.LEAKY_UNIT.text()
+        return f"{start}: {every} below zero, where it is flat.", fixes.LEAKY_UNIT.text(
+            _leaky_line(op)
+        )
+    if op.type == "Prod" and spoil.span and spoil.span[0] > 0:
+        return f"{start}: the product is so small that it underflows.", fixes.SUM_OF_LOGS.text()
+    if op.type in ("Minimum", "Maximum", "ClipByValue") and "crossentropy" in user_call(op).lower():
+        message = f"{start}: every probability is so close to 0 or 1 that it is clipped."
+        return message, fixes.UNSATURATE.text()
     if op.type in ("Minimum", "Maximum", "ClipByValue", "Relu6"):
         limit = f"the limit of {number(spoil.inputs[0])}" if len(spoil.inputs) == 1 else "its limit"
         return f"{start}: {every} beyond {limit}, where it is flat.", fixes.SOFT_CLIP.text()
@@ -263,11 +288,7 @@ _BY_REASON: dict[Reason, Callable[[Case, Spoil, Op], Words]] = {
     "data": _data,
     "weights": _weights,
     "flat": _flat,
-    "one-unit": _plain(
-        "{op} runs over a single unit, so its result is the same whatever comes in, and the "
-        "gradient is zero.",
-        fixes.ONE_UNIT,
-    ),
+    "one-unit": _one_unit,
     "underflow": _plain(
         "{op} turns the gradient to zeros: it is too small for this dtype, and underflows.",
         fixes.SCALE_THE_LOSS,

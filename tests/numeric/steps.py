@@ -9,7 +9,7 @@ def _indented(body, depth):
 
 
 def eager(body, sources="[w]"):
-    return f"with tf.GradientTape() as tape:\n{_indented(body, 4)}\ntape.gradient(loss, {sources});"
+    return f"with tf.GradientTape() as tape:\n{_indented(body, 4)}\ngrads = tape.gradient(loss, {sources})"
 
 
 def called(body, sources="[w]"):

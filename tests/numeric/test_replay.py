@@ -149,6 +149,7 @@ HEALTHY = {
     "straight-through": "h = x @ w + tf.stop_gradient(tf.round(x @ w) - x @ w)",
     "custom straight-through": custom("tf.round(z)", "u"),
     "custom binary": custom("tf.cast(z > 0.3, tf.float32)", "u * tf.sigmoid(z)"),
+    "custom scaled sign": custom("tf.sign(z + 0.3) * tf.reduce_mean(abs(z)) / 9", "u"),
     "custom clip": custom("tf.clip_by_value(z, -0.5, 0.5)", "u"),
     "custom reversal": custom("tf.identity(z)", "-0.3 * u"),
     "custom clipped gradient": custom("z * 3", "tf.clip_by_value(3 * u, -0.1, 0.1)"),

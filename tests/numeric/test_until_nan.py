@@ -85,6 +85,18 @@ def test_a_dynamic_loss_scale_may_overflow(quick):
     assert "No NaN or Inf in 2 steps" in output and "✗" not in output
 
 
+def test_the_stop_is_no_error_and_lines_are_as_the_user_sees_them(quick):
+    output = quick.run("""
+        %%gradcheck --until-nan
+        with tf.GradientTape() as tape:
+            loss = tf.sqrt(-b)
+        tape.gradient(loss, b)
+    """)
+    assert f"In [{quick.value('len(In) - 1')}], line 3" in output
+    assert "BadStep" not in output and "Traceback" not in output
+    assert "ZeroDivisionError" in quick.run("%%gradcheck --until-nan\n1 / 0")
+
+
 def test_later_cells_are_not_watched(quick):
     quick.run(DIVERGES)
     quick.run("%%gradcheck --until-nan -q\nstep();")

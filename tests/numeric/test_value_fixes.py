@@ -28,8 +28,8 @@ EXAMPLES = [
     ("SAFE_ROOT", "Sqrt", "out = tf.sqrt(x @ w)", "out = tf.sqrt(tf.maximum(x @ w, 1e-12))"),
     (
         "SAFE_NORM",
-        "EuclideanNorm",
-        "out = tf.math.reduce_euclidean_norm(x * w[:, 0], axis=-1, keepdims=True)",
+        "Sqrt",
+        "out = tf.norm(x * w[:, 0], axis=-1, keepdims=True)",
         "out = tf.sqrt(tf.reduce_sum(tf.square(x * w[:, 0]), axis=-1, keepdims=True) + 1e-12)",
     ),
     ("SAFE_POWER", "Pow", "out = (x @ w) ** 0.4", "out = tf.pow(tf.maximum(x @ w, 1e-6), 0.4)"),
@@ -80,6 +80,25 @@ EXAMPLES = [
         "Sigmoid",
         "loss = tf.reduce_mean(-tf.math.log(1 - tf.sigmoid(x @ w + 99) + 1e-7))",
         "loss = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(0 * y, x @ w + 99))",
+    ),
+    (
+        "SUM_OF_LOGS",
+        "Prod",
+        "p = tf.sigmoid(tf.tile(x @ w, [1, 300]) - 3); loss = tf.reduce_prod(p, -1)",
+        "p = tf.sigmoid(tf.tile(x @ w, [1, 300]) - 3); loss = tf.reduce_sum(tf.math.log(p), -1)",
+    ),
+    (
+        "ONE_UNIT",
+        "Minimum",
+        "loss = keras.losses.categorical_crossentropy(y / y, 1 / (1 + tf.exp(-x @ w)))",
+        "loss = keras.losses.binary_crossentropy(y / y, tf.sigmoid(x @ w))",
+    ),
+    ("CHECK_THE_AXIS", "Sub", "h = x @ w; loss = (h - h) ** 2", "h = x @ w; loss = (h - y) ** 2"),
+    (
+        "CORRECT_THE_GRADIENT",
+        "CustomGradient",
+        "out = tf.custom_gradient(lambda z: (tf.sign(z) * z * z, lambda u: u * abs(z)))(x @ w)",
+        "out = tf.custom_gradient(lambda z: (tf.sign(z) * z * z, lambda u: 2 * u * abs(z)))(x @ w)",
     ),
     ("ONE_UNIT", "Softmax", "out = tf.nn.softmax(x @ w)", "out = tf.sigmoid(x @ w)"),
     (
@@ -153,6 +172,8 @@ def assert_sound(checked):
 @pytest.mark.parametrize(("name", "op", "broken", "repaired"), EXAMPLES, ids=lambda v: str(v)[:20])
 def test_fix(quick, name, op, broken, repaired):
     before = check(quick, broken)
+    if name == "SAFE_NORM" and quick.value("bool(np.isfinite(grads[0]).all())"):
+        pytest.skip("this TensorFlow's norm has a finite gradient at zero")
     assert before.findings, before.text
     assert before.first["fix"].startswith(getattr(value_fixes, name).advice), before.text
     assert before.first["op_type"] == op
@@ -166,7 +187,12 @@ def test_every_fix_has_an_example():
 
 @pytest.mark.parametrize(
     "line",
-    ["out = tf.sqrt(x @ w)", "out = tf.pow(x @ w, 0.4) + 1", "out = 2 * tf.acos(1 - x @ w)"],
+    [
+        "out = tf.sqrt(x @ w)",
+        "out = tf.pow(x @ w, 0.4) + 1",
+        "out = 2 * tf.acos(1 - x @ w)",
+        "out = tf.nn.relu(x @ w - 5)",
+    ],
 )
 def test_the_rewritten_line_works(quick, line):
     rewritten = check(quick, line).first["fix"].splitlines()[1]

@@ -59,6 +59,8 @@ def kept_apart() -> AbstractContextManager[None]:
 def _looks_wrong(seen: Measured, graph: Graph, flowing: set[Tensor]) -> bool:
     if not flowing.isdisjoint(seen.statuses) or not math.isfinite(seen.loss or 0.0):
         return True
+    if any(stats.zeros == 1 and place in flowing for place, stats in seen.gradients.items()):
+        return True
     # Over one unit, a softmax may leave rounding errors where the gradient should be zero.
     softmaxes = (op for op in graph.ops if op.type in ("Softmax", "LogSoftmax"))
     return seen.seen == "gradients" and any(
@@ -71,10 +73,11 @@ def _joined(seen: Measured, replayed: Measured, leaves: Leaves) -> Measured:
     statuses = dict(replayed.statuses)
     spoils = list(replayed.spoils)
     if seen.seen == "gradients":
-        for place in seen.gradients:
+        for place, stats in seen.gradients.items():
             if place in seen.statuses:
                 statuses[place] = seen.statuses[place]
-            elif statuses.get(place) is not Status.WRONG:
+            # Zeros with no status are those of a summed target, of which the replay knows more.
+            elif stats.zeros < 1 and statuses.get(place) is not Status.WRONG:
                 statuses.pop(place, None)
         spoils = [
             replace(s, hidden=True)

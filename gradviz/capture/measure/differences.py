@@ -19,7 +19,7 @@ Function = Callable[[list[Any]], list[Any]]  # from the tensors that are moved t
 _DIRECTIONS = 3
 _ROUNDING = {"float16": 1e-3, "bfloat16": 8e-3, "float64": 3e-16, "complex128": 3e-16}
 _TOLERANCE = 0.02
-_STAIRS = frozenset({"Round", "Rint", "Floor", "Ceil", "Sign", "ArgMax", "FloorDiv"})
+_STAIRS = frozenset({"Round", "Rint", "Floor", "Ceil", "ArgMax", "FloorDiv"})
 _CLIPS = frozenset({"Minimum", "Maximum", "ClipByValue", "Relu", "Relu6"})
 _READS = ("Identity", "ReadVariableOp")
 
@@ -178,6 +178,9 @@ def _test(backward: BackwardPass, share: Share) -> Spoil | None:
         return None
     types = {inner.type for inner in inside} | {step.type}
     is_still = min(slope.still for slope in found) > 0.9
+    # A sign may be a part of a smooth function; as a step it leaves next to no slope.
+    claims = sum(abs(_claimed(slope, [share.tensor])) for slope in found)
+    is_still |= "Sign" in types and sum(abs(slope.measured) for slope in found) < 0.3 * claims
     reason: Reason = "disagrees"
     if np.any(array_of(gradient_for(tf.zeros_like)[1])):
         reason = "ignores-upstream"

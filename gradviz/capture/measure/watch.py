@@ -31,9 +31,6 @@ _SCALES_THE_LOSS = ("scale_loss", "get_scaled_loss")
 class BadStep(BaseException):
     """Ends the cell. It is no Exception, so that no `except Exception` in a loop swallows it."""
 
-    def _render_traceback_(self) -> list[str]:
-        return [str(self)]
-
 
 class Watch:
     def __init__(self) -> None:
@@ -44,6 +41,9 @@ class Watch:
     @property
     def steps(self) -> int:
         return max(self._steps.values(), default=0)
+
+    def has_raised(self, error: BaseException | None) -> bool:
+        return isinstance(error, BadStep)
 
     def _count(self, place: Hashable, is_bad: bool) -> None:
         self._steps[place] += 1
@@ -147,6 +147,7 @@ def _wrapped(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None
     original = getattr(owner, name)
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
         return around(original, *args, **kwargs)
 
     update_wrapper(wrapper, original)

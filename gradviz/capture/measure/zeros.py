@@ -120,8 +120,10 @@ class Zeros:
     def _why(self, share: Share) -> Spoil:
         step = share.step
         value = step.inputs[share.position]
-        if is_over_one_unit(step):
+        if is_over_one_unit(step) or _is_its_own_share(value):
             return _at(step, "one-unit")
+        if twice := next(filter(_is_self_difference, (step, value.step)), None):
+            return _at(twice, "cancels")
         if value.is_list or not value.tensor._num_elements():
             return _at(step, "not-chosen")
         if step.type.startswith(_PRODUCTS) or step.type in _QUOTIENTS:
@@ -241,6 +243,21 @@ def _parts(step: Step) -> list[Value]:
         return varying
     is_scaled = step.type == "Mul" or (step.type in _QUOTIENTS and varying == step.inputs[:1])
     return varying if is_scaled and len(varying) == 1 else []
+
+
+def _is_its_own_share(value: Value) -> bool:
+    """Keras's categorical cross-entropy divides by the sum over the units, be it of only one."""
+    step = value.step
+    if step is None or step.type not in _QUOTIENTS or value.tensor.shape[-1:] != [1]:
+        return False
+    total = step.inputs[1].step
+    return total is not None and total.type == "Sum" and total.inputs[0] is step.inputs[0]
+
+
+def _is_self_difference(step: Step | None) -> bool:
+    if step is None or step.type not in ("Sub", "SquaredDifference"):
+        return False
+    return step.inputs[0] is step.inputs[1]
 
 
 def _is_initial_state(product: Step) -> bool:

@@ -41,12 +41,14 @@ def runs_of(graph: Any) -> Runs | None:
 def run(
     original: Callable[..., Any], session: Any, handle: Any, fetches: Any, feeds: Any, *args: Any
 ) -> Any:
+    __tracebackhide__ = True
     if not thread.paused:
         _note_run(session, fetches, feeds)
     return original(session, handle, fetches, feeds, *args)
 
 
 def close(original: Callable[..., Any], session: Any) -> Any:
+    __tracebackhide__ = True
     _note_close(session)
     return original(session)
 
