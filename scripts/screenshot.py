@@ -37,7 +37,7 @@ def photograph() -> bytes:
         jupyter.serve(Path(home)) as server,
         jupyter.chromium() as browser,
     ):
-        page = browser.new_page(viewport={"width": 1060, "height": 2000}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1084, "height": 2000}, device_scale_factor=1.5)
         page.set_default_timeout(jupyter.PATIENCE)
         notebook = jupyter.Notebook(server, page, tour_up_to_the_first_check())
         notebook.command("application:toggle-left-area")
