@@ -17,9 +17,9 @@ class Hints:
     def after_cell(self, error: BaseException | None, namespace: dict[str, Any]) -> str | None:
         if not switch.has_hooks():
             return None
-        from gradviz.capture.record import symptoms
+        from gradviz.capture.record import optimizers, symptoms
 
-        if not (symptoms.take_keras_warning() | symptoms.is_missing_gradient(error)):
+        if not (optimizers.take_warning() | symptoms.is_missing_gradient(error)):
             return None
         try:
             report = api.run_check(None, None, False, None, None, namespace)

@@ -216,6 +216,14 @@ EXAMPLES = {
         +     flag = tf.compat.v1.Variable(0.0, use_resource=False, trainable=False)
               tf.compat.v1.train.AdamOptimizer().compute_gradients(v * flag.assign(1.0))
     """,
+    "SWITCH_NOT_TRAINABLE": """
+          with tf.Graph().as_default():
+              v = tf.Variable(1.0)
+        -     phase = tf.Variable(1.0)
+        +     phase = tf.Variable(1.0, trainable=False)
+              loss = tf.cond(tf.equal(phase, 1.0), lambda: 2 * v, lambda: 3 * v)
+              tf.compat.v1.train.AdamOptimizer().compute_gradients(loss)
+    """,
     "USE_A_LOSS": taped("""
         - loss = keras.metrics.MeanSquaredError()(wanted, x)
         + loss = keras.losses.MeanSquaredError()(wanted, x)"""),

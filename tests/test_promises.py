@@ -54,9 +54,10 @@ SAME = {
         model.export("exported", verbose=False)
         saved = saved_model_pb2.SavedModel.FromString(open("exported/saved_model.pb", "rb").read())
         functions = saved.meta_graphs[0].graph_def.library.function
+        loaded = tf.saved_model.load("exported")
         result = (
             sorted((re.sub(r"\\d+$", "", f.signature.name), [node.op for node in f.node_def]) for f in functions),
-            bits([keras.models.load_model("model.keras")(x), tf.saved_model.load("exported").serve(x)]),
+            bits([keras.models.load_model("model.keras")(x), loaded.serve(x)]),
         )
     """,
     "a built graph": """
@@ -126,7 +127,8 @@ SAME = {
             try:
                 attempt()
             except Exception as error:
-                result.append((type(error).__name__, str(error)))
+                # AutoGraph's messages list the stack, which may show the hooks.
+                result.append((type(error).__name__, str(error).split("\\n\\n")[-1]))
         assert len(result) == len(attempts)
     """,
 }
@@ -162,10 +164,8 @@ def test_tensors_are_freed_as_early_as_without(shell):
                 hidden = tf.sin(w)
                 loss = tf.reduce_sum(hidden)
             return loss, weakref.ref(hidden), weakref.ref(tape.gradient(loss, w))
-        loss, hidden, first_gradient = step()
-        assert hidden() is None
-        step()
-        assert first_gradient() is None
+        (loss, hidden, first_gradient), (_, last_hidden, _) = [step() for _ in range(2)]
+        assert hidden() is last_hidden() is first_gradient() is None
         large = weakref.ref(tf.random.normal([600, 600]))
         assert large() is None
     """)
@@ -238,6 +238,7 @@ with tf.GradientTape(persistent=True) as tape:
         tf.numpy_function(np.sin, [w], tf.float32)
     loss = double(w * point) * float(tf.reduce_sum(w))
 result = [tape.gradient(loss, w), tape.jacobian(loss, w), tape.batch_jacobian(loss, point)]
+result.append(tf.function(lambda: w * 2)())
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
     fed = tf.compat.v1.placeholder(tf.float32)
     result.append(session.run(tf.gradients(fed * fed, fed), {fed: 3.0}))
@@ -323,27 +324,37 @@ def test_check_numerics_at_the_same_time(shell):
         assert shell.check("loss").blamed[1] == "Round"
 
 
-def test_ctrl_c_gets_through_and_leaves_gradviz_working(shell):
+def test_ctrl_c_gets_through_every_hook(shell):
+    """Raised at chosen points: TensorFlow alone loses some real signals, or aborts on them."""
     shell.run("""
-        import gc, signal
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        w = tf.Variable(1.0)
-        def train():
-            while True:
-                with tf.GradientTape() as tape:
-                    loss = tf.sin(w) * float(w)
-                tape.gradient(loss, w)
+        import importlib
+        from unittest import mock
+        class Interrupting:
+            def __call__(self, *args, **kwargs): raise KeyboardInterrupt
+            def __getattr__(self, name): raise KeyboardInterrupt
     """)
-    for milliseconds in range(20, 35):
-        cell = shell.fails(f"signal.setitimer(signal.ITIMER_REAL, {milliseconds / 1000}); train()")
-        assert cell.error.startswith("KeyboardInterrupt") and "gradviz stopped" not in cell.output
-    shell.run("loss = tf.round(w)\nfor _ in range(3_000): loss = tf.sin(loss)")
-    cell = shell.fails(
-        "signal.setitimer(signal.ITIMER_REAL, 0.02)\nwhile True: gradviz.check(loss)"
-    )
-    assert cell.error.startswith("KeyboardInterrupt") and shell.value("gc.isenabled()")
+    for place in FAULTS.values():
+        cell = f"with mock.patch('gradviz.capture.record.{place}', Interrupting()):\n    exec({EVERY_HOOK!r})"
+        assert shell.fails(cell).error.startswith("KeyboardInterrupt"), place
     shell.run("with tf.GradientTape() as tape:\n    loss = tf.floor(w)\ntape.gradient(loss, w)")
     assert shell.check().blamed[1] == "Floor"
+
+
+def test_ctrl_c_in_a_check(shell):
+    shell.run("""
+        import gc, signal
+        loss = tf.round(tf.Variable(1.0))
+        for _ in range(3_000):
+            loss = tf.sin(loss)
+        gradviz.check(loss)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+    """)
+    cell = shell.fails(
+        "signal.setitimer(signal.ITIMER_REAL, 0.02)\nfor _ in range(99): gradviz.check(loss)"
+    )
+    assert cell.error.startswith("KeyboardInterrupt") and shell.value("gc.isenabled()")
+    shell.run("loss = tf.floor(tf.Variable(1.0))")
+    assert shell.check("loss").blamed[1] == "Floor"
 
 
 def test_threads_train_at_once(shell):

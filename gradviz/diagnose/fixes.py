@@ -115,6 +115,7 @@ WATCH = Fix("Watch it inside the tape, before it is first used:", "tape.watch({s
 ASSIGN_IN_PLACE = Fix("This line made a plain tensor of a variable. Update it in place:")
 USE_THE_TENSOR = Fix("Use the tensor itself in the loss, without storing it in a variable.")
 NOT_TRAINABLE = Fix("A variable that is set by assignment should be made with trainable=False.")
+SWITCH_NOT_TRAINABLE = Fix("It is a switch, not a weight: make it with trainable=False.")
 USE_A_LOSS = Fix("Use the loss of the same name (keras.losses, tf.losses); metrics only report.")
 SWAP_BACK = Fix("Swap the two arguments: the true labels go first, the model's output second.")
 USE_THE_RESULT = Fix(

@@ -38,7 +38,7 @@ def hint(diagnosis: Diagnosis) -> str:
         )
     elif finding.source:
         cause += f" ({quote(finding.source).place})"
-    return _CONTROL.sub("�", f"gradviz: {cause}. Run %gradcheck for more.")
+    return _CONTROL.sub("�", f"gradviz: {cause}. For more: %gradcheck")
 
 
 def _wrapped(words: str, first: str = "", indent: int = 0) -> str:

@@ -43,11 +43,12 @@ def summary(diagnosis: Diagnosis) -> str:
             share = f"{count:,}" if troubles else f"{count:,} of {len(sources):,} {noun}"
             share = f"all {count:,} {noun}" if count == len(sources) else share
             troubles.append(f"{share} {one if count == 1 else many}".replace("all 2 ", "both "))
+    error = next((f for f in diagnosis.findings if f.severity == "error"), None)
+    if error and error.hidden:
+        return "one of its terms gives no gradient, and another hides that"
     if troubles:
         return ", ".join(troubles)
-    if error := next((f for f in diagnosis.findings if f.severity == "error"), None):
-        if error.hidden:
-            return "one of its terms gives no gradient, and another hides that"
+    if error:
         return _OTHER_ERRORS.get(error.kind, "its gradient is spoilt")
     if not sources:
         return "no trainable variable feeds it; name a source with --wrt"

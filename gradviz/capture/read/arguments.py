@@ -47,7 +47,7 @@ def require_history(targets: tuple[Any, ...], recording: bool) -> None:
     nodes = [split(t)[0] for t in targets if not isinstance(t, ops.SymbolicTensor)]
     if len(nodes) < len(targets):
         return
-    if all(node.type == "Const" and not node.stack for node in nodes) and not recording:
+    if all(node.type == "Const" and node.note is None for node in nodes) and not recording:
         raise CheckError(
             "nothing was recording when this tensor was computed. Compute it inside "
             "`with gradviz.record():`, or after `%load_ext gradviz`."

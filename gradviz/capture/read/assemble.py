@@ -218,7 +218,9 @@ class _Assembly:
             return Variable(index, resource.trainable, resource.trainable, resource.requested)
         op = self.builder.ops[index]
         path = self.owners.path(variable)
-        if path := path or (naming.is_anonymous(op.name) and naming.assigned_name(op.site)):
+        if path := path or (
+            naming.assigned_name(op.site) if naming.is_anonymous(op.name) else None
+        ):
             scope = scope_parts(path.rpartition("/")[0])
             self.builder.ops[index] = op._replace(name=path, scope=scope)
         trainable = self.owners.is_trainable(variable)

@@ -10,7 +10,9 @@ from typing import Any
 from tensorflow.python.util import nest
 
 from gradviz.capture.functions import writers
+from gradviz.capture.record.nodes import Ref
 from gradviz.capture.record.notes import Asked, requests_in
+from gradviz.capture.record.stacks import Stack
 from gradviz.capture.record.state import thread
 from gradviz.capture.record.steps import last_step
 
@@ -35,8 +37,6 @@ def _hold(function: Any) -> None:
 class Body:
     """Note on a call: the traced function that ran, held weakly."""
 
-    __slots__ = ("_requests", "function", "name", "results", "written")
-
     def __init__(self, function: Any) -> None:
         graph = function.graph
         self.function = weakref.ref(function)
@@ -52,16 +52,22 @@ class Body:
             for position, tensor in enumerate(() if self._requests else graph.inputs)
             if tensor.dtype == "resource" and next(writers(tensor), None) is not None
         ]
-        if self._requests or thread.tapes:
+        self.is_step = bool(self._requests)
+        captured = function.captured_inputs
+        self.captures = len(captured)
+        self.captures_values = any(tensor.dtype != "resource" for tensor in captured)
+        # Of a step's first call in the current cell:
+        self.cell = -1
+        self.stack: Stack = ()
+        self.captured: tuple[Ref, ...] = ()
+        if self.is_step or thread.tapes:
             _hold(function)
 
-    def ran(self) -> bool:
-        """Note one more call, and say whether it was a training step."""
+    def ran(self) -> None:
         for request, key in self._requests:
             asked = request()
             if asked is not None:
                 last_step.add(asked, key)
-        return bool(self._requests)
 
 
 def body_of_call(frame: FrameType | None) -> Body | None:

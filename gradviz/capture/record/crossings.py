@@ -12,11 +12,12 @@ from tensorflow.python.framework import ops
 from gradviz.capture.record import stacks
 from gradviz.capture.record.history import history
 from gradviz.capture.record.nodes import KEY, Exit, Node, attach, layout_of, ref_of, split, tick
-from gradviz.capture.record.ops import mark_foreign
+from gradviz.capture.record.ops import NUMBER, mark_foreign
 from gradviz.capture.record.state import give_up, guarded, recorder, thread
 from gradviz.capture.record.values import values
 
 _PRINTING = frozenset({"__repr__", "__str__", "__format__", "numpy_text", "value_text"})
+_literals: dict[tuple[float, int], Node] = {}
 
 
 def to_numpy(original: Callable[..., Any], tensor: Any) -> Any:
@@ -35,10 +36,24 @@ def to_tensor(original: Callable[..., Any], value: Any, *args: Any, **kwargs: An
     tensor = original(value, *args, **kwargs)
     if type(value) is not int and tensor is not value and recorder.on and not thread.paused:
         try:
-            mark_foreign(tensor, value)
+            if type(value) is float and not thread.tapes and not history.has_exit_in_step():
+                _mark_literal(tensor, value)
+            else:
+                mark_foreign(tensor, value)
         except Exception as error:
             give_up(error)
     return tensor
+
+
+def _mark_literal(tensor: Any, value: float) -> None:
+    """A number outside any tape is nearly always a literal: it needs no line and no new node."""
+    key = value, tensor._datatype_enum()
+    node = _literals.get(key)
+    if node is None:
+        if len(_literals) > 1_000:
+            _literals.clear()
+        node = _literals[key] = Node("Const", (), layout_of((tensor,)), note=NUMBER)
+    tensor.__dict__[KEY] = node
 
 
 def numpy_function(

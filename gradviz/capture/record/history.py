@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from bisect import bisect_left
 from collections import deque
 
 from gradviz.capture.record.nodes import Exit, Node, Ref, Written, split, tick
@@ -31,28 +32,34 @@ class History:
         recent.append(node)
         if len(recent) > RECENT_NODES:
             # One at a time: batches would wake Python's cycle collector, which costs far more.
-            self._older.append(weakref.ref(recent.popleft()))
-            if len(self._older) > self._sweep_at and self._sweeping.acquire(blocking=False):
+            older = self._older
+            older.append(weakref.ref(recent.popleft()))
+            if len(older) > self._sweep_at and self._sweeping.acquire(blocking=False):
                 try:
                     self._sweep()
                 finally:
                     self._sweeping.release()
+
+    def has_exit_in_step(self) -> bool:
+        return bool(self.exits) and self.exits[-1].seq > self.step_ends[-1]
 
     def end_step(self, targets: tuple[Ref, ...]) -> None:
         self.step_ends.append(tick())
         self._last_targets = targets
 
     def _sweep(self) -> None:
-        alive = [node for ref in self._older if (node := ref()) is not None]
-        earlier = sum(node.seq < self.step_ends[-2] for node in alive)
-        if earlier > EARLIER_STEPS_NODES:
-            alive = self._drop(alive, earlier - EARLIER_STEPS_NODES // 2)
-        elif len(alive) > settings.max_ops:
-            alive = self._drop(alive, len(alive) - settings.max_ops * 3 // 4)
-        self._older = [weakref.ref(node) for node in alive]
-        self._sweep_at = len(alive) * 5 // 4 + 256
+        older = [ref for ref in self._older if ref() is not None]
+        if len(older) > min(EARLIER_STEPS_NODES, settings.max_ops):
+            alive = [node for ref in older if (node := ref()) is not None]
+            earlier = bisect_left(alive, self.step_ends[-2], key=lambda node: node.seq)
+            if earlier > EARLIER_STEPS_NODES:
+                older = self._drop(alive, earlier - EARLIER_STEPS_NODES // 2)
+            elif len(alive) > settings.max_ops:
+                older = self._drop(alive, len(alive) - settings.max_ops * 3 // 4)
+        self._older = older
+        self._sweep_at = len(older) + min(len(older), EARLIER_STEPS_NODES // 4) + 256
 
-    def _drop(self, alive: list[Node], count: int) -> list[Node]:
+    def _drop(self, alive: list[Node], count: int) -> list[weakref.ref[Node]]:
         """Cut the `count` oldest nodes from their inputs, but for those that are still in use."""
         in_use = self._in_use()
         spared = []
@@ -61,7 +68,7 @@ class History:
                 spared.append(node)
             else:
                 node.inputs, node.note, node.attrs = None, None, ()
-        return spared + alive[count:]
+        return [weakref.ref(node) for node in spared + alive[count:]]
 
     def _in_use(self) -> set[Node]:
         """The nearest old ancestors of recent work, such as a tensor made in a constructor."""

@@ -38,6 +38,7 @@ from gradviz.capture.record.state import give_up, recorder, thread
 from gradviz.capture.record.values import values as kept
 
 CALL = "Call"
+_FETCHES = ("IteratorGetNextAsOptional", "OptionalHasValue", "OptionalGetValue")
 ARRAY, NUMBER = Foreign(is_array=True), Foreign(is_array=False)
 _tapes_stopped = pywrap_tfe.TFE_Py_TapeSetIsStopped
 
@@ -45,7 +46,7 @@ _tapes_stopped = pywrap_tfe.TFE_Py_TapeSetIsStopped
 class _Kind:
     """What is the same for every op of one type."""
 
-    __slots__ = ("arguments", "body", "function_attrs", "is_stateful", "type")
+    __slots__ = ("arguments", "body", "function_attrs", "is_of_loop", "is_stateful", "type")
 
     def __init__(self, op_type: str | bytes, frame: FrameType) -> None:
         self.type = op_type.decode() if isinstance(op_type, bytes) else op_type
@@ -64,6 +65,8 @@ class _Kind:
                 for arg in definition.input_arg
             ]
             self.function_attrs = any("func" in attr.type for attr in definition.attr)
+        # All that the loop of `fit` runs: fetching a batch, which is then a leaf, and the step.
+        self.is_of_loop = self.type in _FETCHES or bool(self.body and self.body.is_step)
 
 
 _kinds: dict[str | bytes, _Kind] = {}
@@ -81,7 +84,8 @@ def on_op(
         try:
             if graph is None:
                 _record(op_type, inputs, attrs, outputs or (), sys._getframe(1))
-            elif outputs:
+                return None
+            if outputs:
                 _note_loss(outputs[0], sys._getframe(1))
         except Exception as error:
             give_up(error)
@@ -89,10 +93,17 @@ def on_op(
     return None if graph is None or outputs is None else list(outputs)
 
 
+recorder.callback = on_op
+
+
 def _record(op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, frame: FrameType) -> None:
     kind = _kinds.get(op_type)
     if kind is None:
         kind = _kinds[op_type] = _Kind(op_type, frame)
+    if kind.is_of_loop and not thread.tapes:
+        if kind.body is not None:
+            _record_step(kind.body, inputs, outputs, frame)
+        return
     stack, loss_frame = stacks.capture(frame)
     layout = layout_of(outputs)
     if not inputs and len(layout) == 3 and layout[1] == RESOURCE:
@@ -102,9 +113,12 @@ def _record(op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, frame: 
     refs: list[Ref] = []
     flags = 0
     given = None
+    loose = kept.loose
+    is_known = not kind.is_stateful  # whether a replay outside tapes has all that it needs
     for tensor in inputs:
         ref = tensor.__dict__.get(KEY)
         if type(ref) is not Node:
+            is_known = False
             if ref is None:
                 if given is None:
                     given = _given(kind, frame, len(inputs))
@@ -114,6 +128,8 @@ def _record(op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, frame: 
             flags |= (ref if isinstance(ref, Node) else ref.node).flags
         else:
             flags |= ref.flags
+            if (ref.seq < loose.start or not ref.inputs) and ref.seq not in loose.tensors:
+                is_known = False
         refs.append(ref)
 
     tapes = thread.tapes
@@ -131,18 +147,30 @@ def _record(op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, frame: 
         attach(node, outputs)
 
     if kind.body is not None:
-        if kind.body.ran() and not tapes:
-            history.end_step(())
-            kept.of_traced_step(node, inputs, outputs)
-        else:
-            kept.of_op(node, inputs, outputs[: kind.body.results], True)
+        kind.body.ran()
+        kept.of_op(node, inputs, outputs[: kind.body.results], True)
         for position in kind.body.written:
             _write(node, refs[position])
     elif outputs:
-        if tapes or not flags & FROM_GRADIENT:  # else it is the optimizer's
+        if tapes or not (is_known or flags & FROM_GRADIENT):  # the last are an update's
             kept.of_op(node, inputs, outputs, kind.is_stateful)
     elif len(refs) > 1:
         _write(node, refs[-1] if kind.type == "MakeIterator" else refs[0])
+
+
+def _record_step(body: Body, inputs: Any, outputs: Any, frame: FrameType) -> None:
+    """A traced training step is all that its loop runs, so what repeats is worked out once."""
+    count = len(inputs) - body.captures
+    if body.cell != recorder.cell:
+        body.cell, body.stack = recorder.cell, stacks.capture(frame)[0]
+        body.captured = tuple(map(ref_of, inputs[count:]))
+    refs = (*map(ref_of, inputs[:count]), *body.captured)
+    node = Node(CALL, refs, layout_of(outputs), body.stack, (), "", (), FROM_VARIABLE, body)
+    history.add(node)
+    attach(node, outputs)
+    body.ran()
+    history.end_step(())
+    kept.of_traced_step(node, inputs if body.captures_values else inputs[:count], outputs)
 
 
 def _given(kind: _Kind, frame: FrameType, count: int) -> list[Any]:

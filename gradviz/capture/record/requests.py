@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Literal
 
 from tensorflow.python.eager import context
@@ -14,7 +15,7 @@ from tensorflow.python.util import nest
 
 from gradviz.capture.functions import last_op_id
 from gradviz.capture.origins import origin
-from gradviz.capture.record import bindings, custom, stacks, symptoms
+from gradviz.capture.record import bindings, custom, optimizers, stacks
 from gradviz.capture.record.history import history
 from gradviz.capture.record.nodes import (
     FROM_GRADIENT,
@@ -29,7 +30,7 @@ from gradviz.capture.record.nodes import (
     tick,
 )
 from gradviz.capture.record.notes import Asked, Failure, note_variable_arguments, notes_of
-from gradviz.capture.record.state import guarded, thread
+from gradviz.capture.record.state import guarded, thread, unheard
 from gradviz.capture.record.steps import last_step
 from gradviz.capture.record.values import values as kept
 
@@ -40,7 +41,10 @@ GRADIENT = "Gradient"
 def tape_gradient(
     original: Callable[..., Any], tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any
 ) -> Any:
+    __tracebackhide__ = True
+
     def ask() -> Any:
+        __tracebackhide__ = True
         return original(tape, target, sources, *args, **kwargs)
 
     if getattr(tape, "record", None) is None:
@@ -56,7 +60,10 @@ def jacobian(
     sources = args[0] if args else kwargs.get("sources", kwargs.get("source"))
     zeros = original.__name__ == "batch_jacobian" or _zeros_wanted(args[1:], kwargs)
 
+    __tracebackhide__ = True
+
     def ask() -> Any:
+        __tracebackhide__ = True
         return original(tape, target, *args, **kwargs)
 
     return _request(ask, "tape", tape._tape, target, sources, zeros)
@@ -65,7 +72,10 @@ def jacobian(
 def graph_gradients(
     original: Callable[..., Any], ys: Any, xs: Any, *args: Any, **kwargs: Any
 ) -> Any:
+    __tracebackhide__ = True
+
     def ask() -> Any:
+        __tracebackhide__ = True
         return original(ys, xs, *args, **kwargs)
 
     if context.executing_eagerly():
@@ -100,6 +110,7 @@ def _zeros_wanted(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 
 
 def _nested(ask: Callable[[], Any]) -> Any:
+    __tracebackhide__ = True
     thread.requests += 1
     try:
         return ask()
@@ -115,19 +126,17 @@ def _request(
     sources: Any,
     zeros: bool,
 ) -> Any:
+    __tracebackhide__ = True
     if thread.requests:
         return ask()
     asked = _begin(engine, getattr(tape, "record", None), target, sources, zeros)
     # The backward pass matters only where another tape will differentiate it.
-    was_paused = thread.paused
     try:
-        thread.paused = was_paused or not thread.tapes
-        results = _nested(ask)
+        with nullcontext() if thread.tapes else unheard():
+            results = _nested(ask)
     except Exception as error:
         _finish(asked, None, error)
         raise
-    finally:
-        thread.paused = was_paused
     _finish(asked, results, None)
     _keep_values(asked, target, results)
     return results
@@ -210,8 +219,7 @@ def _finish(asked: Asked | None, results: Any, error: Exception | None) -> None:
     gradients = results if type(results) is list else nest.flatten(results)
     if error is None and len(gradients) == len(asked.sources or ()):
         asked.missing = tuple([gradient is None for gradient in gradients])
-        if True in asked.missing:
-            symptoms.listen_to_keras()
+    optimizers.install()
     last_step.add(asked, last_step.key_for(asked))
     if asked.graph is None and not thread.tapes:
         _mark_results(asked, gradients)

@@ -7,7 +7,9 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
+
+from tensorflow.python.eager import context
 
 from gradviz.capture.record.nodes import TapeRecord
 
@@ -19,6 +21,7 @@ class Recorder:
     on = False
     fault: str | None = None
     cell = 0
+    callback: Any = None
 
 
 class Thread(threading.local):
@@ -56,6 +59,25 @@ def guarded(observe: Callable[P, R]) -> Callable[P, R | None]:
         return None
 
     return safely
+
+
+class unheard:
+    """Pauses recording, and takes the op callback away, since even calling it costs."""
+
+    __slots__ = ("_callbacks", "_was_paused")
+
+    def __enter__(self) -> None:
+        self._was_paused, thread.paused = thread.paused, True
+        callbacks = context.context().op_callbacks
+        # In a graph, or beside another tool's, the callbacks are left as they are.
+        is_only_ours = callbacks == [recorder.callback] and context.executing_eagerly()
+        self._callbacks = callbacks if is_only_ours else []
+        self._callbacks.clear()
+
+    def __exit__(self, *_: object) -> None:
+        thread.paused = self._was_paused
+        if recorder.callback not in self._callbacks:
+            self._callbacks.append(recorder.callback)
 
 
 @contextmanager

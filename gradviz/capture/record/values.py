@@ -190,7 +190,16 @@ class Values:
 
     def of_traced_step(self, node: Node, inputs: Any, outputs: Any) -> None:
         """A call of a function that asks for gradients: its batch and its results."""
-        held = self._enter(id(node.note), node.seq)
+        held, before = self.current, self.current.call
+        if before is not None and before.note is node.note and held.cell == recorder.cell:
+            # The next turn of the same loop, which is the hot path: use its room again.
+            held.start, held.tensors, held.room = node.seq, {}, held.capacity
+            held.overflowed = False
+            if self.loose.tensors or held.before[0].tensors:
+                held.before = (self.loose, self.older_loose)
+                self.loose, self.older_loose = self._new_loose(), _NOTHING
+        else:
+            held = self._enter(id(node.note), node.seq)
         held.call = node
         if self.next_weights:
             if self.next_cell == recorder.cell:

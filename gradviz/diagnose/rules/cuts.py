@@ -153,10 +153,14 @@ def _finding(case: Case, groups: _Groups, group: _Group) -> Finding:
     affects = tuple(sorted(group.affects))
     later = {groups.key(cut): cut for cut in rest if groups.key(cut) != groups.key(culprit)}
     restores = tuple(sorted(group.restores))
+    if _is_a_switch(case, group):
+        name = case.name_of(group.way[0])
+        message = f"{name} only chooses a branch, and a choice has no gradient."
+        said, later = said._replace(fix=fixes.SWITCH_NOT_TRAINABLE.text()), {}
     if hidden:
         affects = case.sources_among(case.flow.upstream(group.terms, terms.in_this_step))
         restores = () if later else affects
-        message += " Another term of the loss hides this: nothing is learnt from this one."
+        message += " So this term of the loss teaches nothing; the other terms hide that."
     return Finding(
         kind=culprit.kind,
         severity="error",
@@ -172,6 +176,20 @@ def _finding(case: Case, groups: _Groups, group: _Group) -> Finding:
         hidden=hidden,
         related=said.related,
     )
+
+
+def _is_a_switch(case: Case, group: _Group) -> bool:
+    """A scalar variable that goes, with no arithmetic, into a condition."""
+    ops = [case.graph.ops[index] for index in group.way]
+    if len(group.affects) != 1 or not ops or ops[0].role != "variable" or ops[0].outputs[0].shape:
+        return False
+    for before, op in zip(group.way, ops[1:], strict=False):
+        if any(edge.op == before and edge.carrier == "condition" for edge in op.inputs):
+            return True
+        is_test = not any(spec.differentiable for spec in op.outputs)
+        if not is_test and op.role != "write" and op.type not in ("Identity", "ReadVariableOp"):
+            break
+    return False
 
 
 def _later(case: Case, cut: Cut) -> LaterCut:
