@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from gradviz import postmortem
 from gradviz.capture import switch
+from gradviz.collector import collector_paused
 from gradviz.diagnose import Case, diagnose, findings_of, replicas
 from gradviz.diagnosis import OtherLoss, Status
 from gradviz.errors import CheckError
@@ -84,7 +84,7 @@ def run_check(
     from gradviz.capture import measure
     from gradviz.capture.read.questions import readings
 
-    with _collector_paused():
+    with collector_paused():
         if target is None and wrt is None and (failed := postmortem.of_last_error(namespace)):
             return failed
         with measure.kept_apart() if callable(target) else nullcontext():
@@ -149,15 +149,3 @@ def _status_lookup(case: Case, lookup: Lookup) -> Callable[[Any], Status]:
 def _names_of_caller(depth: int) -> dict[str, Any]:
     frame = sys._getframe(depth + 1)
     return frame.f_globals if depth > 1 else {**frame.f_globals, **frame.f_locals}
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Making many small objects sets off collections that each walk all of TensorFlow's."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from gradviz.collector import collector_paused
 from gradviz.diagnosis import Diagnosis
 from gradviz.render.text import text
 
@@ -16,19 +14,7 @@ if TYPE_CHECKING:
 MIME_TYPE = "application/vnd.gradviz+json"
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Making many small objects sets off collections that each walk all of TensorFlow's."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def bundle(diagnosis: Diagnosis) -> dict[str, Any]:
     """The forms that need no kernel. HTML is not one: it would outrank the SVG on GitHub."""
     from gradviz.render import payload, picture
@@ -48,7 +34,7 @@ def bundle(diagnosis: Diagnosis) -> dict[str, Any]:
     return forms
 
 
-@_collector_paused()
+@collector_paused()
 def show(diagnosis: Diagnosis) -> Panel | None:
     """Displays the diagnosis, and returns its panel where there is a kernel to hold one."""
     from IPython.core.getipython import get_ipython

@@ -323,3 +323,17 @@ def test_module_that_does_not_list_a_keras_layer(shell):
 def test_tensorflow_probability(shell, situation):
     shell.run("import tensorflow_probability as tfp")
     assert_situation(shell, situation)
+
+
+def test_sonnet(shell):
+    shell.run("""
+        import sonnet as snt
+        encoder, quantiser = snt.Linear(2), snt.nets.VectorQuantizer(2, 4, 0.25)
+        with tf.GradientTape() as tape:
+            codes = quantiser(encoder(tf.ones([3, 2])), is_training=True)
+            loss = tf.reduce_mean(tf.square(codes["encodings"] - 0.5))
+        grads = tape.gradient(loss, encoder.trainable_variables)
+    """)
+    checked = shell.check()
+    assert checked.first["message"].startswith("quantiser has no gradient: it uses ArgMax")
+    assert checked.blamed[2].startswith("codes = quantiser(")
