@@ -111,7 +111,7 @@ def _stopped(case: Case, cut: Cut, op: Op) -> Explanation:
 def _left(case: Case, cut: Cut, op: Op) -> Explanation:
     line = line_of(op)
     probably = "probably " if op.inferred else ""
-    if op.role != "exit":
+    if op.type == "EagerPyFunc":
         message = (
             f"Inside this py_function the value {probably}goes through NumPy, where no gradient "
             "can follow. TensorFlow hands back zeros for it."

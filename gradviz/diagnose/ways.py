@@ -89,6 +89,8 @@ class Ways:
             return "through-variable"
         if op.role == "exit" or (op.type == "EagerPyFunc" and edge.effect == "zeroes"):
             return "left-tensorflow"
+        if op.type == "IteratorGetNext" and op.site.call.endswith(".predict"):
+            return "left-tensorflow"  # under a tape, Keras 2 raises before it gets to NumPy
         if edge.effect == "stops":
             return "stop-gradient"
         if op.type in _CASTS:

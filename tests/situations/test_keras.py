@@ -163,6 +163,16 @@ def either_keras(request, shell):
         """,
         "left-tensorflow",
     ),
+    predict_under_a_tape=S(
+        """
+        model = network()
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(model.predict(x, verbose=0))  #!
+        grads = tape.gradient(loss, model.trainable_variables)
+        """,
+        "left-tensorflow",
+        says="model(x)",
+    ),
     swapped_in_a_loss=S(
         """
         def entropy(wanted, got):

@@ -88,7 +88,7 @@ class _Assembly:
         site = builder.sites.of_stack(asked.stack) if asked else Site()
         written_loss, written_sources = naming.request_arguments(site)
         names = self._names(sources, written_sources if question.sources is None else [])
-        observed = self._observed()
+        observed = self._observed(sources)
         lost = [builder.raw[i] for i in feeding if self._may_hide_a_way(i)]
         request = Request(
             name=question.name or written_loss or "loss",
@@ -280,11 +280,13 @@ class _Assembly:
                 names[source] = known or op.name or f"{op.type} output"
         return names
 
-    def _observed(self) -> dict[Tensor | None, Literal["none", "value", "raised"]]:
+    def _observed(
+        self, chosen: list[Tensor]
+    ) -> dict[Tensor | None, Literal["none", "value", "raised"]]:
         asked = self.asked
         tensors = [self.builder.lookup.find(s) for s in (asked and asked.sources) or ()]
         if asked and asked.failure:
-            return dict.fromkeys(tensors, "raised")
+            return dict.fromkeys(chosen if asked.sources is None else tensors, "raised")
         if asked is None or asked.missing is None or asked.fills_zeros:
             return {}
         return {
