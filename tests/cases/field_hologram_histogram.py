@@ -3,7 +3,7 @@
 # check = ""
 # wrt = "[phase]"
 # expect = "none"
-# cause = "non-differentiable-op"
+# cause = "no-gradient-registered"
 # op = "HistogramFixedWidth"
 # fix = [["tf.histogram_fixed_width(brightness, [0.0, 4.0], nbins=8)", "tf.reduce_sum(tf.exp(-((brightness[..., None] - tf.linspace(0.0, 4.0, 8)) ** 2)), [0, 1])"]]
 # ///

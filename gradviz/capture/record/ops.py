@@ -38,7 +38,7 @@ from gradviz.capture.record.state import give_up, recorder, thread
 from gradviz.capture.record.values import values as kept
 
 CALL = "Call"
-_FETCHES = ("IteratorGetNextAsOptional", "OptionalHasValue", "OptionalGetValue")
+_FETCHES = ("IteratorGetNextAsOptional", "OptionalHasValue")
 ARRAY, NUMBER = Foreign(is_array=True), Foreign(is_array=False)
 _tapes_stopped = pywrap_tfe.TFE_Py_TapeSetIsStopped
 
@@ -65,7 +65,7 @@ class _Kind:
                 for arg in definition.input_arg
             ]
             self.function_attrs = any("func" in attr.type for attr in definition.attr)
-        # All that the loop of `fit` runs: fetching a batch, which is then a leaf, and the step.
+        # What the loop of `fit` runs at every turn: asking whether a batch is left, and the step.
         self.is_of_loop = self.type in _FETCHES or bool(self.body and self.body.is_step)
 
 
