@@ -30,8 +30,8 @@ def debugger_v2():
 # With the number of turns; the other two are slow enough for a few to tell.
 TOOLS = {
     "gradviz": (gradviz.record, 31),
-    "check_numerics": (check_numerics, 3),
-    "debugger_v2": (debugger_v2, 3),
+    "check_numerics": (check_numerics, 2),
+    "debugger_v2": (debugger_v2, 2),
 }
 
 
@@ -101,19 +101,19 @@ def seconds(work):
 
 
 def ratio(name, tool):
-    """The median over pairs of turns. Each side has its own model, traced under its own tool."""
     switched_on, turns = TOOLS[tool]
-    plain = WORK[name]()
-    plain()
+    work = WORK[name]()
+    if tool != "gradviz":  # it rewrites graphs, so it needs a model of its own, and to stay on
+        without = min(seconds(work) for _ in range(turns + 1))
+        with switched_on():
+            work = WORK[name]()
+            return min(seconds(work) for _ in range(turns + 1)) / without
     with switched_on():
-        watched = WORK[name]()
-        for _ in range(12 if tool == "gradviz" else 1):  # until the recorder's buffers are full
-            watched()
-    if tool == "gradviz":
-        plain = watched  # it changes no graph, so one model serves both and its noise cancels
+        for _ in range(12):  # until the recorder's buffers are full
+            work()
     ratios = []
     for _ in range(turns):
-        without = seconds(plain)
+        without = seconds(work)
         with switched_on():
-            ratios.append(seconds(watched) / without)
+            ratios.append(seconds(work) / without)
     return statistics.median(ratios)

@@ -50,7 +50,7 @@ def add_op(builder: Builder, op: Any, placed: Op, inputs: list[Tensor | None]) -
     else:
         specs = tuple([builder.spec(tensor) for tensor in inputs])  # type: ignore[arg-type]
         described = probe.Described(
-            op.type, specs, outputs, attrs, op.get_attr, lambda: ops.get_gradient_function(op)
+            op.type, specs, outputs, attrs, op.get_attr, lambda: _gradient_of(op)
         )
         role: Role = "write" if functions.is_write(op) else "op"
         placed = with_effects(builder, placed._replace(role=role), inputs, described, id(op))  # type: ignore[arg-type]
@@ -112,6 +112,13 @@ def custom_gradient(
     edges = [Edge(*tensor, "blocks", "result") for tensor in inner]
     edges += [Edge(*t, effect, "argument") for t, effect in zip(arguments, effects, strict=True)]
     return op._replace(type="CustomGradient", inputs=tuple(edges))
+
+
+def _gradient_of(op: Any) -> Any:
+    """TensorFlow's own look-up finds that there is no override by raising, which is slow."""
+    if op._gradient_function or "_gradient_op_type" in op.node_def.attr:
+        return ops.get_gradient_function(op)
+    return probe.registered_gradient(op.type)
 
 
 def _custom_gradient(op: Any) -> tuple[Any, int] | None:

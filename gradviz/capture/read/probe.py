@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -77,8 +76,8 @@ def effects_of(op: Described) -> Effects:
 
 @lru_cache(maxsize=1_000)
 def _can_raise(gradient: Any) -> bool:
-    code = getattr(gradient, "__code__", None)
-    return code is not None and dis.opmap["RAISE_VARARGS"] in code.co_code[::2]
+    names = getattr(getattr(gradient, "__code__", None), "co_names", ())
+    return not {"NotImplementedError", "LookupError", "ValueError"}.isdisjoint(names)
 
 
 def _judge(op: Described, gradient: Any) -> Effects:

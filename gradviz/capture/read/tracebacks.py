@@ -29,6 +29,11 @@ _BEHIND_OPERATORS = re.compile(r"binary_op|slice|getitem|^tensor_|^(greater|less
 def stack_of(op: Any) -> Stack:
     """Empty if it has none. Ops of one graph that have equal stacks get the same object."""
     known = stacks_in(op.graph)
+    key = known.hashes.get(op._id)
+    if key is not None:
+        if key not in known.by_hash:
+            known.by_hash[key] = _shared(op.traceback, known.by_hash)
+        return known.by_hash[key]
     if op._id >= known.first_kept or not _needs_care():
         return _shared(op.traceback, known.by_hash)
     if op._id not in known.older:

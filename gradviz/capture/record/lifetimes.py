@@ -20,6 +20,7 @@ from gradviz.capture.record.stacks import Stack
 class GraphStacks:
     first_kept: int = sys.maxsize  # the id of the first op whose code is kept
     by_hash: dict[int, Stack] = field(default_factory=dict)  # of tracebacks that have been read
+    hashes: dict[int, int] = field(default_factory=dict)  # by op id; TensorFlow's own are slow
     older: dict[int, Stack] = field(default_factory=dict)  # by the ids of the ops before it
 
 
@@ -33,12 +34,16 @@ def stacks_in(graph: Any) -> GraphStacks:
 def _new_op(original: Callable[..., Any], graph: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
     codes = stacks.codes
     frame: FrameType | None = sys._getframe()
+    places: list[int] = []
     while frame is not None:
         code = frame.f_code
         codes[id(code)] = code
+        places += id(code), frame.f_lasti
         frame = frame.f_back
     known = stacks_in(graph)
     known.first_kept = min(known.first_kept, op._id)
+    if sys._getframe(2).f_code.co_name == "_create_op_internal":  # not imported, with its own stack
+        known.hashes[op._id] = hash(tuple(places))
     return original(graph, op, *args, **kwargs)
 
 
