@@ -3,7 +3,6 @@
 import contextlib
 import gc
 
-import keras
 import psutil
 import tensorflow as tf
 
@@ -11,22 +10,23 @@ import gradviz
 
 
 def megabytes(is_recorded):
-    layers = [
-        keras.layers.Dense(16, "relu"),
-        keras.layers.BatchNormalization(),
-        keras.layers.Dense(1),
-    ]
-    model = keras.Sequential([keras.Input([8]), *layers])
-    x, y = tf.random.normal([16, 8]), tf.random.normal([16, 1])
-    weights = model.trainable_variables
-    model(x, training=True)
+    x, y = tf.random.normal([16, 8]), tf.random.normal([16, 8])
+    weights = [tf.Variable(tf.random.normal([8, 8], stddev=0.3)) for _ in range(3)]
+
+    def model():
+        rows = x
+        for weight in weights:
+            rows = tf.tanh(rows @ weight)
+        return rows
+
+    model()
     with gradviz.record() if is_recorded else contextlib.nullcontext():
         gc.collect()
         before = psutil.Process().memory_info().rss
         total, history = 0.0, []
         for _ in range(8_000):
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(tf.square(model(x, training=True) - y))
+                loss = tf.reduce_mean(tf.square(model() - y))
             for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
                 weight.assign_sub(0.001 * gradient)
             total += loss
