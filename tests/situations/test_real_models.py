@@ -124,6 +124,8 @@ def test_silent_when_healthy_and_exact_when_cut(shell, name):
     healthy = shell.check()
     assert [f for f in healthy.findings if f["severity"] != "note"] == [], healthy.text
     assert set(healthy.statuses.values()) == {"flows"}
+    measured = shell.check("--numeric")
+    assert measured.ok and "fault of gradviz" not in measured.text, measured.text
 
     shell.attempt("Gate.is_cut = True; model = build(); model.fit(*data, verbose=0);")
     broken = shell.check()
