@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from gradviz import postmortem
-from gradviz.capture import switch
+from gradviz.capture import switch, unknown
 from gradviz.collector import collector_paused
-from gradviz.diagnose import Case, diagnose, findings_of, replicas
+from gradviz.diagnose import Case, diagnose, replicas
+from gradviz.diagnose.failure import diagnose_crash
 from gradviz.diagnosis import OtherLoss, Status
 from gradviz.errors import CheckError
 from gradviz.graph import Graph
@@ -41,7 +41,7 @@ def check(
     Raises:
         CheckError: If there is nothing to check. The message says what would work.
     """
-    return run_check(target, wrt, numeric, data, None, _names_of_caller(1))
+    return run_check(_names_of_caller(1), target, wrt, numeric=numeric, data=data)
 
 
 @contextmanager
@@ -63,51 +63,50 @@ def end_cell(namespace: dict[str, Any]) -> None:
         from gradviz.capture.record.steps import last_step
 
         if last_step.unsettled():
-            from gradviz.capture.read.questions import settle
+            with suppress(ImportError):  # a check will say so
+                from gradviz.capture.read.questions import settle
 
-            settle(namespace)
+                settle(namespace)
 
 
 def run_check(
-    target: Any,
-    wrt: Any,
-    numeric: bool,
-    data: Any,
-    name: str | None,
     namespace: dict[str, Any],
+    target: Any = None,
+    wrt: Any = None,
     *,
+    numeric: bool = False,
+    data: Any = None,
+    name: str | None = None,
     quiet: bool = False,
     remark: str = "",
 ) -> Report:
-    """`quiet` shows no progress; `remark` leads the report's caveats."""
+    """`name` is the target's; `quiet` shows no progress; `remark` leads the caveats."""
     switch.require_tensorflow()
-    from gradviz.capture import measure
-    from gradviz.capture.read.questions import readings
+    remarks = [remark] if remark else []
+    with collector_paused(), unknown.required("make this check"):
+        from gradviz.capture.read.questions import readings
+        from gradviz.capture.record.values import values
 
-    with collector_paused():
-        if target is None and wrt is None and (failed := postmortem.of_last_error(namespace)):
-            return failed
-        with measure.kept_apart() if callable(target) else nullcontext():
+        if target is None and wrt is None:
+            with unknown.optional("explaining errors", remarks.append):
+                if failed := _of_last_error():
+                    return failed
+        with values.set_aside() if callable(target) else nullcontext():
             found = readings(target, wrt, data, name, namespace)
-            cases = [
-                Case(_named(reading.graph, name if target is None else None)) for reading in found
-            ]
+            cases = [Case(_named(one.graph, name if target is None else None)) for one in found]
             for reading, case in zip(found, cases, strict=True):
-                options = measure.Options(numeric, data, not quiet)
-                try:
-                    case.measured = measure.measure(reading, case.flowing, namespace, options)
-                except Exception as error:  # what the graph alone shows still stands
-                    fault = f"Looking at values failed, by a fault of gradviz: {error!r}."
-                    case.measured = Measured(caveats=(fault,), numeric=numeric)
-        return _report(found, cases, remark)
+                case.measured = _measured(reading, case, namespace, numeric, data, quiet)
+        return _report(found, cases, remarks)
 
 
 @contextmanager
 def until_nan() -> Iterator[Watch]:
     """Look at every training step that runs in this block, and stop it at the first bad one."""
-    from gradviz.capture.measure import watch
+    with ExitStack() as stack:
+        with unknown.required("watch a run"):
+            from gradviz.capture.measure import watch
 
-    with watch.until_nan() as watching:
+            watching = stack.enter_context(watch.until_nan())
         yield watching
 
 
@@ -118,17 +117,41 @@ def forget_values() -> None:
         values.clear()
 
 
-def _report(found: list[Reading], cases: list[Case], remark: str) -> Report:
+def _of_last_error() -> Report | None:
+    """None if there is none, or a gradient has been asked for since."""
+    from gradviz.capture.failure import latest
+
+    graph = latest.graph()
+    # The loss was never computed, so asking for any gradient of it would raise.
+    return None if graph is None else Report(diagnose_crash(graph), lambda _: Status.ERROR)
+
+
+def _measured(
+    reading: Reading, case: Case, namespace: dict[str, Any], numeric: bool, data: Any, quiet: bool
+) -> Measured:
+    if not case.flowing:
+        return Measured(numeric=numeric)
+    try:
+        from gradviz.capture.measure import measure
+
+        return measure(reading, case.flowing, namespace, numeric, data, show_progress=not quiet)
+    except Exception as error:  # what the graph alone shows still stands
+        caveat = f"Looking at values failed, by a fault of gradviz: {error!r}."
+        if unknown.lacks_a_name(error):
+            caveat = unknown.off("looking at values")
+        return Measured(caveats=(caveat,), numeric=numeric)
+
+
+def _report(found: list[Reading], cases: list[Case], remarks: list[str]) -> Report:
     """Lead with the first broken loss, or else the last, and list the others."""
-    diagnoses = [diagnose(case, findings_of(case)) for case in cases]
+    diagnoses = [diagnose(case) for case in cases]
     kept = replicas.merged([case.graph for case in cases], diagnoses)
     found, cases = [found[i] for i in kept], [cases[i] for i in kept]
     diagnoses = list(kept.values())
     lead = next((i for i, diagnosis in enumerate(diagnoses) if not diagnosis.ok), len(cases) - 1)
     others = (OtherLoss(d.target, d.ok, summary(d)) for i, d in enumerate(diagnoses) if i != lead)
-    diagnosis = replace(diagnoses[lead], others=tuple(others))
-    if remark:
-        diagnosis = replace(diagnosis, caveats=(remark, *diagnosis.caveats))
+    caveats = (*remarks, *diagnoses[lead].caveats)
+    diagnosis = replace(diagnoses[lead], others=tuple(others), caveats=caveats)
     return Report(diagnosis, _status_lookup(cases[lead], found[lead].lookup))
 
 

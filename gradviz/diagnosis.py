@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from gradviz.graph import Carrier, Frame, Site, Spec
 
@@ -110,6 +111,10 @@ class Finding:
     way: tuple[int, ...] = ()  # nodes from one affected source, through the cut, to the loss
     hidden: bool = False  # a dead loss term: `affects` still get a gradient from another term
     related: tuple[tuple[str, Frame], ...] = ()  # other lines that matter, each with a short label
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
 
 
 @dataclass(frozen=True)

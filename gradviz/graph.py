@@ -31,6 +31,10 @@ class Site(NamedTuple):
     inside: str = ""  # the built-in layer, loss or metric that the op lies in
     made: Frame | None = None  # the line that probably made it, if `frames` only run a whole model
 
+    @property
+    def line(self) -> Frame | None:
+        return self.frames[0] if self.frames else None
+
 
 class Spec(NamedTuple):
     """The type of a tensor."""

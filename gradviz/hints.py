@@ -22,7 +22,7 @@ class Hints:
         if not (optimizers.take_warning() | symptoms.is_missing_gradient(error)):
             return None
         try:
-            report = api.run_check(None, None, False, None, None, namespace)
+            report = api.run_check(namespace)
         except Exception:  # nobody asked for this check, so it must not add to their troubles
             return None
         if report.ok:

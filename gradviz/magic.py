@@ -51,6 +51,7 @@ class GradvizMagics(Magics):
         super().__init__(shell)
         self._hints = Hints()
         self._cell = ""
+        self._in_cell_magic = False
 
     @observe("max_ops", "max_bytes")
     def _apply_setting(self, change: dict[str, Any]) -> None:
@@ -67,8 +68,6 @@ class GradvizMagics(Magics):
             error = getattr(result, "error_in_exec", None)
             if line := self._hints.after_cell(error, self.shell.user_ns):
                 print(line, file=sys.stderr)
-
-    _in_cell_magic = False
 
     @no_var_expand
     @needs_local_scope
@@ -198,9 +197,16 @@ class GradvizMagics(Magics):
         target = _evaluate(parsed.target, names, "the target") if parsed.target else None
         values = {flag: _evaluate(text, names, flag) for flag, text in parsed.values.items()}
         name = parsed.target.strip("'\"") if 0 < len(parsed.target) <= 40 else name
-        numeric = "--numeric" in parsed.switches
-        wrt, data, quiet = values.get("--wrt"), values.get("--data"), "-q" in parsed.switches
-        return api.run_check(target, wrt, numeric, data, name, names, quiet=quiet, remark=remark)
+        return api.run_check(
+            names,
+            target,
+            values.get("--wrt"),
+            numeric="--numeric" in parsed.switches,
+            data=values.get("--data"),
+            name=name,
+            quiet="-q" in parsed.switches,
+            remark=remark,
+        )
 
     def complete_flag(self, _: Any, event: Any) -> list[str]:
         from IPython.core.error import TryNext

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from tensorflow.python.framework import function_def_to_graph
+from tensorflow.python.framework import function_def_to_graph, ops
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 BRANCHES = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
 LOOPS = frozenset({"While", "StatelessWhile"})
+VARIABLES = frozenset({"VarHandleOp", "Variable", "VariableV2"})
 # Ops that hand on the variable that they were given.
 FORWARDERS = frozenset({"Identity", "Switch", "RefSwitch", "Enter", "RefEnter", "RefIdentity"})
 
@@ -28,6 +29,30 @@ def bodies(op: Any) -> list[Any]:
         return []
     graphs = [_body(op.graph, function.name) for function in functions]
     return graphs if all(graph is not None for graph in graphs) else []
+
+
+def arguments(op: Any) -> Sequence[Any]:
+    """What such an op passes to its bodies. A branch's first input only picks one."""
+    return op.inputs[1:] if op.type in BRANCHES else op.inputs  # type: ignore[no-any-return]
+
+
+def ops_behind(ends: Iterable[Any]) -> set[Any]:
+    """These ops, and those of their graph that they were computed from."""
+    found = set(ends)
+    pending = list(found)
+    while pending:
+        earlier = {tensor.op for tensor in pending.pop().inputs} - found
+        found |= earlier
+        pending += earlier
+    return found
+
+
+def is_symbolic(value: Any) -> bool:
+    return isinstance(value, ops.SymbolicTensor)
+
+
+def is_handle(tensor: Any) -> bool:
+    return bool(tensor.dtype == "resource" or tensor.dtype._is_ref_dtype)
 
 
 def _body(graph: Any, name: str) -> Any:
@@ -74,7 +99,7 @@ def writers(resource: Any) -> Iterator[Any]:
         tensor = pending.pop()
         for op in tensor.consumers():
             if op.type in FORWARDERS:
-                pending += [t for t in op.outputs if t.dtype == "resource" or t.dtype._is_ref_dtype]
+                pending += filter(is_handle, op.outputs)
             elif is_write(op):
                 if "Apply" not in op.type:
                     yield op
@@ -83,11 +108,9 @@ def writers(resource: Any) -> Iterator[Any]:
 
 
 def _writes_inside(op: Any, resource: Any) -> bool:
-    graphs = bodies(op)
-    arguments = op.inputs[1:] if op.type in BRANCHES else op.inputs
     return any(
         next(writers(inner), None) is not None
-        for graph in graphs
-        for outer, inner in zip(arguments, graph.inputs, strict=False)
+        for graph in bodies(op)
+        for outer, inner in zip(arguments(op), graph.inputs, strict=False)
         if outer is resource
     )

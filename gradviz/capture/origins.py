@@ -15,6 +15,8 @@ Origin = Literal[
     "shell",  # IPython, or the script runner; whatever lies beyond it is not the user's
 ]
 
+TRACER = "func_graph_from_py_func"  # the function of TensorFlow that calls what it traces
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)).replace("\\", "/") + "/"
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib").replace("\\", "/") + "/"
 _WRAPPERS = (
@@ -44,3 +46,8 @@ def origin(filename: str) -> Origin:
     if "/site-packages/" in path or "/dist-packages/" in path:
         return "library"
     return "plumbing" if path.startswith(_STANDARD_LIBRARY) else "user"
+
+
+def runs_the_cell(filename: str, function: str) -> bool:
+    """Where the user's stack ends. The shell's other frames are those of a magic such as %%time."""
+    return function == "run_code" and origin(filename) == "shell"

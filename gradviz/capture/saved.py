@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import logging
 import re
 from collections.abc import Iterable
@@ -13,9 +12,10 @@ import tensorflow as tf
 from google.protobuf import message, text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
+from gradviz.capture import functions
+from gradviz.capture.read.arguments import nearest_names
 from gradviz.errors import CheckError
 
-_VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 _STATISTICS = re.compile(r"(moving_(mean|variance)|global_step|total|count|biased|local_step)$")
 _NO_LINES = "A saved graph keeps no source lines."
 _GUESSED = "This file does not say which variables train, so those behind the loss were taken."
@@ -102,9 +102,8 @@ def _only_loss(path: Path, candidates: list[str]) -> str:
 
 
 def _missing(path: Path, name: str, known: Iterable[str]) -> CheckError:
-    names, stem = list(known), name.partition(":")[0]
-    nearest = [other for other in names if other.rpartition("/")[2] == stem][:3]
-    nearest = nearest or difflib.get_close_matches(stem, names, 3)
+    names = list(known)
+    nearest = nearest_names(name, names)
     advice = (
         f"Did you mean {' or '.join(nearest)}?" if nearest else f"It has: {', '.join(names[-5:])}."
     )
@@ -122,12 +121,8 @@ def _tensor(path: Path, graph: Any, name: str) -> Any:
 
 
 def _variables_behind(loss: Any) -> list[Any]:
-    pending, seen = [loss.op], {loss.op}
-    for op in pending:
-        earlier = {tensor.op for tensor in op.inputs} - seen
-        seen |= earlier
-        pending += earlier
-    variables = (op for op in seen if op.type in _VARIABLES and op.get_attr("dtype").is_floating)
+    behind = (op for op in functions.ops_behind([loss.op]) if op.type in functions.VARIABLES)
+    variables = (op for op in behind if op.get_attr("dtype").is_floating)
     weights = (op for op in variables if not _STATISTICS.search(op.name))
     return [op.outputs[0] for op in sorted(weights, key=lambda op: op._id)]
 

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from gradviz.errors import CheckError
+from gradviz.errors import CheckError, NothingRecorded
 
 OTHER_BACKEND = (
     "Keras is running on its {} back end, and gradviz sees only TensorFlow. To use it, set "
@@ -65,7 +65,7 @@ def require_tensorflow() -> None:
     backend = getattr(sys.modules.get("keras"), "backend", None)
     if backend is not None and backend.backend() != "tensorflow":
         raise CheckError(OTHER_BACKEND.format(backend.backend()))
-    raise CheckError(
+    raise NothingRecorded(
         "nothing has been recorded yet, as TensorFlow has not been imported. Run the cell that "
         "computes the gradient (tape.gradient, minimize or fit) first."
     )
@@ -97,7 +97,10 @@ def _install() -> None:
 
         hooks.install()
     except Exception as error:
-        warnings.warn(f"gradviz cannot record with this TensorFlow: {error!r}", stacklevel=2)
+        warnings.warn(
+            f"gradviz cannot record with this TensorFlow ({error}), so it sees no eager code.",
+            stacklevel=2,
+        )
 
 
 class _InstallAfter(Loader):

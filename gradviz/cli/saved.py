@@ -26,6 +26,6 @@ def check(path: Path, loss: str | None, sources: list[str] | None) -> Report:
     from gradviz.capture.saved import open_graph
 
     opened = open_graph(path, content, loss, sources)
-    report = api.run_check(opened.loss, opened.sources, False, None, opened.name, {})
+    report = api.run_check({}, opened.loss, opened.sources, name=opened.name)
     diagnosis = report._diagnosis
     return Report(replace(diagnosis, caveats=(*opened.caveats, *diagnosis.caveats)))

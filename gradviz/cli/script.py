@@ -10,7 +10,7 @@ from typing import Any
 
 from gradviz import api, files
 from gradviz.capture import switch
-from gradviz.errors import CheckError
+from gradviz.errors import CheckError, NothingRecorded
 from gradviz.report import Report
 
 _INTERRUPTED = 130
@@ -30,12 +30,13 @@ def check(path: Path, arguments: list[str], numeric: bool) -> tuple[Report | Non
         status = run_code(code, vars(module))
         sys.stdout, sys.stderr = streams
         try:
-            return api.run_check(None, None, numeric, None, None, vars(module)), status
+            return api.run_check(vars(module), numeric=numeric), status
+        except NothingRecorded:
+            why = f"{path} asked for no gradient and no op failed, so there is nothing to report."
         except CheckError as error:
-            is_idle = str(error).startswith("nothing has been recorded")
-            idle = f"{path} asked for no gradient and no op failed, so there is nothing to report."
-            print(f"gradviz: {idle if is_idle else error}", file=sys.stderr)
-            return None, status
+            why = str(error)
+        print(f"gradviz: {why}", file=sys.stderr)
+        return None, status
     finally:
         switch.stop()
 

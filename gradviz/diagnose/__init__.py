@@ -8,23 +8,17 @@ from dataclasses import replace
 from gradviz.diagnose.case import Case
 from gradviz.diagnose.nodes import shown_nodes
 from gradviz.diagnose.rules import RULES, norms
-from gradviz.diagnosis import Diagnosis, Finding, SourceResult, Stats
+from gradviz.diagnosis import Diagnosis, Finding, SourceResult, Stats, by_severity
 
-__all__ = ["Case", "diagnose", "findings_of"]
+__all__ = ["Case", "diagnose"]
 
-_SEVERITIES = ("error", "warning", "note")
 _GIVE_A_BATCH = "For a Keras model, give one: %gradcheck model --numeric --data (x, y). "
 _GIVE_A_FUNCTION = "Give a function as the target: %gradcheck lambda: loss_fn(x, y) --numeric"
 
 
-def findings_of(case: Case) -> list[Finding]:
-    findings = [finding for rule in RULES for finding in rule(case)]
-    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
-
-
-def diagnose(case: Case, findings: list[Finding] | None = None) -> Diagnosis:
+def diagnose(case: Case) -> Diagnosis:
     graph, request = case.graph, case.request
-    findings = findings_of(case) if findings is None else findings
+    findings = by_severity(finding for rule in RULES for finding in rule(case))
     nodes, places = shown_nodes(case, findings)
     sources = tuple(
         SourceResult(

@@ -65,18 +65,26 @@ class Case:
         return self.flow.upstream(tensor.op for tensor in self.graph.differentiated)
 
 
-def line_of(op: Op) -> Frame | None:
-    return op.site.frames[0] if op.site.frames else None
-
-
 def blamed_line(op: Op) -> Frame | None:
     """For an op inside a built-in Keras part, `fit` is of less use than the line that made it."""
-    return op.site.made or line_of(op)
+    return op.site.made or op.site.line
+
+
+def same_line(first: Frame | None, second: Frame | None) -> bool:
+    return first is not None and second is not None and first[:2] == second[:2]
+
+
+def elsewhere(
+    line: Frame | None, labelled: Iterable[tuple[str, Frame | None]]
+) -> tuple[tuple[str, Frame], ...]:
+    """Those of a finding's related lines that are known, and are not its own `line`."""
+    known = dict.fromkeys(labelled)
+    return tuple((label, at) for label, at in known if at is not None and not same_line(at, line))
 
 
 def user_call(op: Op) -> str:
     """What the user knows the op by, if that is not the op itself."""
-    call, line = op.site.call, line_of(op)
+    call, line = op.site.call, op.site.line
     if op.site.made or not line:
         call = op.site.inside
     elif call.rpartition(".")[2] not in line.code and not _NAMES_A_CLASS.fullmatch(call):

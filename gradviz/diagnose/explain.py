@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gradviz.diagnose import fixes, rewrite
-from gradviz.diagnose.case import Case, blamed_line, line_of, user_call
+from gradviz.diagnose.case import Case, blamed_line, elsewhere, user_call
 from gradviz.diagnose.ways import Cut
 from gradviz.graph import Frame, Op
 
@@ -24,7 +24,7 @@ class Explanation(NamedTuple):
 def explain(case: Case, cut: Cut) -> Explanation:
     op = case.graph.ops[cut.op]
     explanation = _BY_KIND[cut.kind](case, cut, op)
-    if explanation.source is op.site.made and (ran := line_of(op)) and ran != op.site.made:
+    if explanation.source is op.site.made and (ran := op.site.line) and ran != op.site.made:
         return explanation._replace(related=(*explanation.related, ("Run by", ran)))
     return explanation
 
@@ -46,7 +46,9 @@ def _op_fix(case: Case, cut: Cut) -> str:
         keeps_type = op.outputs[:1] == (case.graph.spec(cut.edge),)
         return (fixes.REPLACE_OP if keeps_type else fixes.SMOOTH_STAND_IN).text()
     if known.fix is fixes.STRAIGHT_THROUGH:
-        return known.fix.text(rewrite.straight_through(line_of(op), op.type))
+        return known.fix.text(rewrite.straight_through(op.site.line, op.type))
+    if known.fix is fixes.SOFT_THRESHOLD:
+        return known.fix.text(rewrite.soft_threshold(op.site.line, op.type))
     return known.fix.text()
 
 
@@ -94,7 +96,7 @@ def _non_float(case: Case, cut: Cut, op: Op) -> Explanation:
     is_lookup = cut.edge.name in ("indices", "ids")
     fix = fixes.ASK_EMBEDDING.text() if is_lookup else fixes.MAKE_FLOAT.text(source=name)
     message = f"{name} is {dtype}, and only floats can have a gradient."
-    return Explanation(message, fix, line_of(op) or line_of(user))
+    return Explanation(message, fix, op.site.line or user.site.line)
 
 
 def _stopped(case: Case, cut: Cut, op: Op) -> Explanation:
@@ -109,7 +111,7 @@ def _stopped(case: Case, cut: Cut, op: Op) -> Explanation:
 
 
 def _left(case: Case, cut: Cut, op: Op) -> Explanation:
-    line = line_of(op)
+    line = op.site.line
     probably = "probably " if op.inferred else ""
     if op.type == "EagerPyFunc":
         message = (
@@ -117,11 +119,8 @@ def _left(case: Case, cut: Cut, op: Op) -> Explanation:
             "can follow. TensorFlow hands back zeros for it."
         )
         return Explanation(message, fixes.STAY_IN_TENSORFLOW.text(), line)
-    related = tuple(
-        ("Returns", back)
-        for index, _ in case.flow.consumers[cut.op][:1]
-        if (back := line_of(case.graph.ops[index])) and line and back[:2] != line[:2]
-    )
+    users = (case.graph.ops[index] for index, _ in case.flow.consumers[cut.op][:1])
+    related = elsewhere(line, (("Returns", user.site.line) for user in users))
     if ".predict" in op.site.call:
         message = "predict returns a NumPy array, which TensorFlow then takes for a constant."
         fix = fixes.CALL_THE_MODEL.text(rewrite.without_predict(line))
@@ -141,9 +140,9 @@ def _left(case: Case, cut: Cut, op: Op) -> Explanation:
 
 def _outside_tape(case: Case, cut: Cut, op: Op) -> Explanation:
     tape = case.request.tape
-    opened = tape.site.frames[0] if tape and tape.site.frames else None
+    opened = tape.site.line if tape else None
     frames = op.site.frames
-    line = line_of(op)
+    line = op.site.line
     written = line.code[slice(*line.span)] if line and line.span else ""
     subject = f"`{written}`" if 0 < len(written) <= 40 else user_call(op) or op.type
     message = f"{subject} ran while the tape was not recording, so the tape knows nothing of it."
@@ -173,14 +172,14 @@ def _outside_tape(case: Case, cut: Cut, op: Op) -> Explanation:
 
 def _not_watched(case: Case, cut: Cut, op: Op) -> Explanation:
     name, tape = case.name_of(cut.op), case.request.tape
-    used = line_of(case.graph.ops[cut.user])
-    if op.role != "variable" and (updated := rewrite.in_place(line_of(op))):
+    used = case.graph.ops[cut.user].site.line
+    if op.role != "variable" and (updated := rewrite.in_place(op.site.line)):
         message = f"{name} is no longer a variable, and a tape watches only variables by itself."
         related = (("Used at", used),) if used else ()
-        return Explanation(message, fixes.ASSIGN_IN_PLACE.text(updated), line_of(op), related)
+        return Explanation(message, fixes.ASSIGN_IN_PLACE.text(updated), op.site.line, related)
     if tape and any(tensor.op == cut.op for tensor, _ in tape.watched):
         why = "was watched only after it had been used here"
-    elif (made := line_of(op)) and "Variable(" in made.code and op.role != "variable":
+    elif (made := op.site.line) and "Variable(" in made.code and op.role != "variable":
         why = f"is a plain tensor, not a variable: `{made.code}` computes it from one"
     elif op.role != "variable":
         why = "is a plain tensor, and a tape watches only trainable variables by itself"
@@ -220,7 +219,7 @@ def _swapped(case: Case, cut: Cut, op: Op) -> Explanation:
         "The labels and the predictions are probably swapped: the model's output goes in as the "
         "labels, and this loss passes no gradient to its labels."
     )
-    line = line_of(op)
+    line = op.site.line
     is_loss = op.site.call not in ("cast", "argmax", "stop_gradient")
     return Explanation(
         message, fixes.SWAP_BACK.text(rewrite.swapped(line) if is_loss else None), line

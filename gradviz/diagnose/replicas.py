@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from gradviz.diagnose.case import some_names
-from gradviz.diagnosis import Diagnosis, Finding
+from gradviz.diagnosis import Diagnosis, Finding, by_severity
 from gradviz.graph import Graph, Replica, tower_in
 
 
@@ -40,12 +40,11 @@ def _of_copies(lead: Diagnosis, copies: list[tuple[Replica, Diagnosis]]) -> Diag
             having.setdefault(_cause(finding), (alone, []))[1].append(replica.name)
     own = set(map(_cause, lead.findings))
     findings = [*lead.findings, *(f for cause, (f, _) in having.items() if cause not in own)]
-    findings.sort(key=lambda finding: ("error", "warning", "note").index(finding.severity))
     caveats = lead.caveats
     if len(copies) < copies[0][0].total:
         seen = f"Of {copies[0][0].total} replicas, only {some_names(everyone)} was seen here."
         caveats = (*caveats, seen if len(copies) == 1 else seen.replace(" was ", " were "))
-    named = (_naming(f, having[_cause(f)][1], everyone) for f in findings)
+    named = (_naming(f, having[_cause(f)][1], everyone) for f in by_severity(findings))
     return replace(lead, findings=tuple(named), caveats=caveats)
 
 

@@ -15,16 +15,27 @@ _PAIRS = (
 )
 
 
-def _call(frame: Frame | None) -> tuple[str, ast.Call] | None:
-    """The blamed call, if all of it is on this line."""
+def _marked(frame: Frame | None) -> tuple[str, ast.expr] | None:
+    """The blamed expression, if all of it is on this line."""
     if frame is None or frame.span is None:
         return None
-    text = frame.code[frame.span[0] : frame.span[1]]
+    text = frame.code[slice(*frame.span)]
     try:
-        node = ast.parse(text, mode="eval").body
+        return text, ast.parse(text, mode="eval").body
     except SyntaxError:
         return None
+
+
+def _call(frame: Frame | None) -> tuple[str, ast.Call] | None:
+    text, node = _marked(frame) or ("", None)
     return (text, node) if isinstance(node, ast.Call) else None
+
+
+def _wrapped(frame: Frame | None, text: str, part: ast.expr, template: str) -> str:
+    """The line, with one part of the blamed expression put into `template` at its {}."""
+    encoded = text.encode()  # the tree counts columns in bytes
+    before, after = encoded[: part.col_offset].decode(), encoded[part.end_col_offset :].decode()
+    return _replaced(frame, before + template.format(ast.get_source_segment(text, part)) + after)
 
 
 def _replaced(frame: Frame | None, text: str, bracket: bool = False) -> str:
@@ -36,7 +47,7 @@ def _replaced(frame: Frame | None, text: str, bracket: bool = False) -> str:
 
 def _text(call: str, node: ast.expr) -> str:
     text = ast.get_source_segment(call, node) or ast.unparse(node)
-    is_atom = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
+    is_atom = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant)
     return text if is_atom else f"({text})"
 
 
@@ -46,6 +57,50 @@ def straight_through(frame: Frame | None, op_type: str) -> str | None:
         return None
     value = _text(found[0], found[1].args[0])
     return _replaced(frame, f"{value} + tf.stop_gradient({found[0]} - {value})", bracket=True)
+
+
+def soft_threshold(frame: Frame | None, op_type: str) -> str | None:
+    """The example of a smooth step, for the two things that the user compares."""
+    text, node = _marked(frame) or ("", None)
+    if isinstance(node, ast.Compare):
+        sides, is_greater = [node.left, *node.comparators], type(node.ops[0]) in (ast.Gt, ast.GtE)
+    elif isinstance(node, ast.Call) and _is_call_of(text.replace("_", ""), op_type):
+        sides, is_greater = node.args, op_type.startswith("Greater")
+    else:
+        return None
+    if len(sides) != 2:
+        return None
+    high, low = (_text(text, side) for side in (sides if is_greater else sides[::-1]))
+    margin = high if low in ("0", "0.0") else f"({high} - {low})"
+    return f"soft = tf.sigmoid(10.0 * {margin})"
+
+
+def guarded(frame: Frame | None, op_type: str, template: str) -> str | None:
+    """With the op's first argument put into `template`, where the call is the op itself."""
+    found = _call(frame)
+    if not found or not found[1].args or not _is_call_of(found[0], op_type):
+        return None
+    return _wrapped(frame, found[0], found[1].args[0], template)
+
+
+def _is_call_of(text: str, op_type: str) -> bool:
+    return text.partition("(")[0].lower().endswith(op_type.lower())
+
+
+def leaky(frame: Frame | None) -> str | None:
+    found = _call(frame)
+    if not found or ast.unparse(found[1].func) != "tf.nn.relu":
+        return None
+    return _replaced(frame, found[0].replace("relu", "leaky_relu", 1))
+
+
+def squeezed(frame: Frame | None, position: int) -> tuple[str, str] | None:
+    """One side of an operator as the user wrote it, and their line with that side squeezed."""
+    text, node = _marked(frame) or ("", None)
+    if not isinstance(node, ast.BinOp):
+        return None
+    side = (node.left, node.right)[position]
+    return _text(text, side), _wrapped(frame, text, side, "tf.squeeze({}, -1)")
 
 
 def without_stop(frame: Frame | None) -> str | None:
@@ -106,17 +161,18 @@ _SAME_IN_TF = "abs cos exp sin sqrt square tan tanh".split()
 _TF_FUNCTIONS = {
     **{f"{module}.{name}": f"tf.{name}" for module in ("np", "math") for name in _SAME_IN_TF},
     **{f"np.{name}": f"tf.reduce_{name}" for name in ("mean", "sum", "max", "min", "prod")},
+    **{f"np.{name}": f"tf.{name}" for name in ("maximum", "minimum", "stack", "where")},
     "np.std": "tf.math.reduce_std",
     "np.log": "tf.math.log",
     "math.log": "tf.math.log",
     "np.linalg.norm": "tf.norm",
-    "np.stack": "tf.stack",
+    "np.clip": "tf.clip_by_value",
 }
 
 
 def with_tf_functions(frame: Frame | None) -> str | None:
     """`np.mean(t.numpy())` as `tf.reduce_mean(t)`, if that leaves nothing of NumPy on the line."""
-    before = (frame.code if frame else "").replace(".numpy()", "")
+    before = (frame.code if frame else "").replace(".numpy()", "").replace("numpy.", "np.")
     after = re.sub(
         r"(?<![\w.])[\w.]+(?=\()", lambda call: _TF_FUNCTIONS.get(call[0], call[0]), before
     )

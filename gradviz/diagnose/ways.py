@@ -8,22 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gradviz.diagnose.flow import Flow, Follows
+from gradviz.diagnose.kinds import KINDS, kind_of
 from gradviz.graph import Edge, Op, Tensor
 
-# Where several kinds fit one cut, the first is the one to report.
-KINDS = (
-    "swapped-arguments",
-    "through-variable",
-    "left-tensorflow",
-    "stop-gradient",
-    "not-watched",
-    "outside-tape",
-    "non-float-dtype",
-    "no-gradient-registered",
-    "non-differentiable-op",
-    "zero-gradient",
-)
-_CASTS = frozenset({"Cast", "Bitcast"})
 # The fewest cuts win; then cuts that are less often meant; then the shortest way.
 _CUT, _OFTEN_MEANT = 10**12, 10**7
 _MEANT = frozenset({"stop-gradient", "through-variable", "left-tensorflow"})
@@ -76,27 +63,10 @@ class Ways:
             starts_row = maker.role in ("variable", "input", "lost") or flow.on_tape(edge.op)
             if starts_row or from_source:
                 found.append(("outside-tape", index))
-        if kind := self._own_kind(index, edge):
+        if kind := kind_of(op, edge):
             found.append((kind, index))
         found.sort(key=lambda cut: (cut[1] == index or from_source, KINDS.index(cut[0])))
         return tuple(Cut(kind, blamed, index, edge) for kind, blamed in found)
-
-    def _own_kind(self, index: int, edge: Edge) -> str | None:
-        op = self.graph.ops[index]
-        if edge.effect in ("passes", "indexes"):
-            return None
-        if op.role == "write":
-            return "through-variable"
-        if op.role == "exit" or (op.type == "EagerPyFunc" and edge.effect == "zeroes"):
-            return "left-tensorflow"
-        if op.type == "IteratorGetNext" and op.site.call.endswith(".predict"):
-            return "left-tensorflow"  # under a tape, Keras 2 raises before it gets to NumPy
-        if edge.effect == "stops":
-            return "stop-gradient"
-        if op.type in _CASTS:
-            return "non-float-dtype"
-        kinds = {"raises": "no-gradient-registered", "zeroes": "zero-gradient"}
-        return kinds.get(edge.effect, "non-differentiable-op")
 
     @cached_property
     def _to_loss(self) -> dict[int, _Step]:
@@ -182,10 +152,8 @@ class Ways:
 
     def _is_part_of(self, first: Cut, second: Cut) -> bool:
         """`model.predict(x)` before the tape is one mistake, and moving it would not mend it."""
-        if first.kind != "outside-tape" or second.kind not in (
-            "left-tensorflow",
-            "through-variable",
-        ):
+        loses_history = second.kind in ("left-tensorflow", "through-variable")
+        if first.kind != "outside-tape" or not loses_history:
             return False
         lines = [self.graph.ops[cut.op].site.frames for cut in (first, second)]
         return bool(lines[1]) and any(frame[:2] == lines[1][0][:2] for frame in lines[0])

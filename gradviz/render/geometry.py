@@ -44,12 +44,9 @@ def nest(
         graphs[box.frame].node(str(box.item), **box_attrs(box))
     for outline in reversed(view.outlines):  # a subgraph is copied, so it must be complete
         graphs[outline.frame].subgraph(graphs[outline.item])
+    tails = {arrow.tail for arrow in view.arrows}
     for box in view.boxes:
-        if (
-            box.shape == "loss"
-            and box.frame is None
-            and not any(a.tail == box.item for a in view.arrows)
-        ):
+        if box.shape == "loss" and box.frame is None and box.item not in tails:
             with graphs[None].subgraph(graph_attr={"rank": "sink"}) as bottom:
                 bottom.node(str(box.item))
     return graphs[None]

@@ -1,4 +1,4 @@
-"""Everything that the viewer needs, packed small. `labextension/src/payload.ts` reads it."""
+"""Everything that the viewer needs, packed small. `labextension/src/model/payload.ts` reads it."""
 
 from __future__ import annotations
 

@@ -90,7 +90,8 @@ def _shorten(code: str, length: int) -> str:
 def _card(diagnosis: Diagnosis, finding: Finding) -> Card:
     rows = [Row(label, "", quote(frame)) for label, frame in finding.related]
     if finding.affects:
-        is_cut = finding.severity == "error" and not finding.hidden and finding.way
+        is_missing = finding.kind != "zero-gradient" and not finding.hidden
+        is_cut = finding.severity == "error" and is_missing and finding.way
         rows.append(Row("Cuts off" if is_cut else "Affects", names(diagnosis, finding.affects)))
     if finding.fix:
         prose, _, code = finding.fix.partition("\n")

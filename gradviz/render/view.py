@@ -1,6 +1,6 @@
 """The first picture: which groups are open, and the boxes and arrows that this leaves.
 
-`labextension/src/view.ts` does the same for whatever the user opens later.
+`labextension/src/model/view.ts` does the same for whatever the user opens later.
 """
 
 from __future__ import annotations
@@ -159,8 +159,8 @@ def _box(diagnosis: Diagnosis, tree: Tree, item: int, frame: int | None) -> Box:
             note = theme.STATUSES[source.status.value]
     elif node.role == "loss":
         shape, title, note = "loss", diagnosis.target or node.op_type, node.op_type
-    if state == "cut" and node.site.frames and not note:
-        note = f"line {node.site.frames[0].line}"
+    if state == "cut" and node.site.line and not note:
+        note = f"line {node.site.line.line}"
     return Box(item, shape, node.op_type, state, sign + theme.clip(title), note, frame)
 
 

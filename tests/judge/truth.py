@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import gradviz
 from gradviz.capture.read.questions import readings
-from gradviz.diagnose import Case, findings_of
+from gradviz.diagnose import Case, diagnose
 
 MODES = ("eager", "tape in function", "function in tape", "graph")
 
@@ -27,7 +27,7 @@ def predicted(target, variables):
     graph = reading.graph
     blind = tuple(replace(source, observed=None) for source in graph.request.sources)
     case = Case(replace(graph, request=replace(graph.request, sources=blind)))
-    errors = [f.kind for f in findings_of(case) if f.severity == "error"]
+    errors = [f.kind for f in diagnose(case).findings if f.severity == "error"]
     return [str(status) for status in case.statuses], errors
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gradviz.diagnose import value_fixes
+from gradviz.diagnose.values import fixes as value_fixes
 from tests.examples import sides
 from tests.numeric.conftest import SET_UP
 from tests.numeric.steps import eager

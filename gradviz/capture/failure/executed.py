@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from tensorflow.python.framework import errors, func_graph, op_def_registry, ops
+import tensorflow as tf
+from tensorflow.python.framework import func_graph, op_def_registry
 
 from gradviz.capture import functions
 from gradviz.capture.failure import values
 from gradviz.capture.failure.scene import Given, Scene
 from gradviz.capture.failure.trail import Trail
-from gradviz.capture.read.graphs import is_backward
+from gradviz.capture.read.needs import is_backward
 from gradviz.capture.read.owners import instances
 from gradviz.capture.read.sites import Sites
 
@@ -32,7 +33,7 @@ def in_session(trail: Trail) -> Scene | None:
             continue
         known = run.f_locals
         scene = Scene(trail, chain, "Session.run", session=known["self"])
-        if isinstance(trail.error, errors.OpError) and (handler := known.get("fetch_handler")):
+        if isinstance(trail.error, tf.errors.OpError) and (handler := known.get("fetch_handler")):
             wanted = (*handler.fetches(), *handler.targets())
             scene.fetches = [getattr(fetch, "op", fetch) for fetch in wanted]
             scene.fed = {ref.deref().name: v for ref, v in known["feed_dict_tensor"].items()}
@@ -70,7 +71,7 @@ def _line(op: Any) -> tuple[str, int] | None:
 
 
 def in_function(trail: Trail) -> Scene | None:
-    if not isinstance(trail.error, errors.OpError):
+    if not isinstance(trail.error, tf.errors.OpError):
         return None
     for _, chain in trail.inside_libraries():
         call = _frame(chain[:12], "_call_flat", ".py")
@@ -159,7 +160,7 @@ def _path_to(name: str, graph: Any) -> list[Any] | None:
     return best[1] if best else None
 
 
-def _inputs(op: ops.Operation) -> Iterator[Given]:
+def _inputs(op: tf.Operation) -> Iterator[Given]:
     definition = op_def_registry.get(op.type)
     tensors = iter(op.inputs)
     for argument in definition.input_arg if definition else ():

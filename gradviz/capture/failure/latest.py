@@ -92,7 +92,6 @@ def _is_last(noted: _Noted) -> bool:
 
 def _current_errors() -> list[BaseException]:
     """Oldest first."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    of_cell = getattr(getattr(shell, "last_execution_result", None), "error_in_exec", None)
+    of_cell = getattr(getattr(code.shell(), "last_execution_result", None), "error_in_exec", None)
     found = (getattr(sys, "last_value", None), of_cell, sys.exc_info()[1])
     return list({id(error): error for error in found if error is not None}.values())

@@ -7,11 +7,11 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from tensorflow.python.framework import ops, tensor_util
-from tensorflow.python.util import nest
+import tensorflow as tf
+from tensorflow.python.framework import ops
 
 from gradviz.capture import functions
-from gradviz.capture.failure import values, written
+from gradviz.capture.failure import feeds, values, written
 from gradviz.capture.failure.scene import Given, Scene
 from gradviz.capture.failure.trail import is_users
 from gradviz.capture.read import code, devices, graph_ops, graphs, naming
@@ -19,7 +19,7 @@ from gradviz.capture.read.builder import Builder, Context, scope_parts
 from gradviz.capture.read.eager import EagerReader
 from gradviz.capture.record.nodes import ref_of
 from gradviz.capture.record.state import paused
-from gradviz.graph import Crash, Edge, Feed, Frame, Graph, Op, Operand, Request, Site, Spec, Tensor
+from gradviz.graph import Crash, Edge, Frame, Graph, Op, Operand, Request, Site, Spec, Tensor
 
 _PLACEMENT = re.compile(
     r"Cannot assign a device|Could not satisfy (explicit )?device|unknown device|"
@@ -60,7 +60,7 @@ class _Reader:
         scene = self.scene
         axis = next((one.value for one in scene.given if one.argument == "axis"), None)
         if isinstance(axis, ops.EagerTensor | ops.SymbolicTensor):
-            axis = tensor_util.constant_value(axis)
+            axis = tf.get_static_value(axis)
         if scene.op_type == "Concatenate":
             axis = getattr(scene.attrs.get("self"), "axis", None)
         return Crash(
@@ -102,7 +102,7 @@ class _Reader:
         if (placeholder := scene.attrs.get("fed")) is not None:
             index = self._read(placeholder).op
             self.builder.connect(index, *edges)
-            return replace(self._crash(index, operands), run_at=next(iter(site.frames), None))
+            return replace(self._crash(index, operands), run_at=site.line)
         return self._crash(self.builder.add(failed), operands)
 
     def _while_running(self) -> Crash:
@@ -136,48 +136,19 @@ class _Reader:
                 for operand, node, edge in zip(operands, nodes, failed.inputs, strict=False)
             ]
         crash = self._crash(index, _with_listed_shapes(operands, scene.trail.message))
-        return replace(crash, run_at=next(iter(self.site.frames), None))
+        return replace(crash, run_at=self.site.line)
 
     def _spec_at_run(self, tensor: Any) -> Spec:
         fed = values.spec_of(self.scene.fed.get(tensor.name))
         return fed or graph_ops.spec_of(tensor)
 
     def _with_fetches(self, crash: Crash) -> Crash:
-        scene, builder = self.scene, self.builder
-        line = next(iter(self.site.frames), None)
+        scene, crash = self.scene, replace(crash, run_at=self.site.line)
         if scene.op_type != "Placeholder" or scene.wanted:
-            return replace(crash, run_at=line)
-        needed = _needed(scene.fetches, set(scene.fed))
-        graph = scene.session.graph
-        self._read_ops(graph, list(needed))
-        places = builder.lookup.graphs[graph]
-        names = naming.python_names(builder.namespace, builder.lookup)
-
-        def index_of(op: Any) -> int:
-            place = places.get(op._id, crash.op)
-            return place if isinstance(place, int) else next(iter(place.values()), (crash.op,))[0]
-
-        def feed(op: Any) -> Feed:
-            index = index_of(op)
-            variable = names.get(Tensor(index))
-            own = (
-                written.assigned_on(builder.ops[index].site) if naming.is_anonymous(op.name) else ""
-            )
-            key = variable or f'"{op.name}:0"'
-            return Feed(index, variable or own or op.name, key, op.outputs[0].name in scene.fed)
-
-        placeholders = [
-            op for op in graph.get_operations() if op.type == "Placeholder" and op in needed
-        ]
-        fed = (graph.get_tensor_by_name(name).op for name in scene.fed)
-        return replace(
-            crash,
-            run_at=line,
-            fetches=tuple(map(index_of, scene.fetches)),
-            fetched_as=written.fetches(line) or ", ".join(op.name for op in scene.fetches[:3]),
-            placeholders=tuple(map(feed, placeholders)),
-            fed_in_vain=tuple(op.name for op in fed if op not in needed),
-        )
+            return crash
+        needed = feeds.needed(scene)
+        self._read_ops(scene.session.graph, list(needed))
+        return feeds.describe(crash, scene, needed, self.builder)
 
     def _placement(self, crash: Crash) -> Any:
         scene, op = self.scene, self.builder.ops[crash.op]
@@ -199,14 +170,14 @@ class _Reader:
             passed[scene.arguments[0][0].graph] = scene.arguments
         graph = scene.op.graph if scene.op is not None else None
         for caller in reversed(scene.callers):
-            outer = caller.inputs[1:] if caller.type in functions.BRANCHES else caller.inputs
+            outer = functions.arguments(caller)
             passed[graph] = list(zip(graph.inputs, outer, strict=False))  # type: ignore[union-attr]
             graph = caller.graph
         for frame in scene.chain:
             known = frame.f_locals if frame.f_code.co_name == "_create_concrete_function" else {}
             if "placeholder_bound_args" in known and frame.f_back is not None:
-                inner = nest.flatten(known["placeholder_bound_args"].args)
-                outer = nest.flatten(frame.f_back.f_locals.get("args", ()))
+                inner = tf.nest.flatten(known["placeholder_bound_args"].args)
+                outer = tf.nest.flatten(frame.f_back.f_locals.get("args", ()))
                 if len(inner) == len(outer):
                     passed[known["func_graph"]] = list(zip(inner, outer, strict=True))
         return passed
@@ -257,7 +228,7 @@ class _Reader:
 def _operand(given: Given, node: ast.expr | None, site: Site) -> Operand:
     spec = values.spec_of(given.value)
     assert spec is not None
-    line: Frame | None = next(iter(site.frames), None)
+    line: Frame | None = site.line
     name = code.dotted(node) if node else None
     is_target = isinstance(getattr(node, "ctx", None), ast.Store)  # of `+=`, which takes no call
     return Operand(
@@ -286,20 +257,6 @@ def _with_listed_shapes(operands: list[Operand], message: str) -> list[Operand]:
     shapes = [tuple(map(int, re.findall(r"\d+", text))) for text in listed]
     for order in (shapes, shapes[::-1]):  # the optimiser may have swapped the two
         pairs = list(zip(operands, order, strict=False))
-        if all(ops.tensor_shape.TensorShape(o.spec.shape).is_compatible_with(s) for o, s in pairs):
+        if all(tf.TensorShape(o.spec.shape).is_compatible_with(s) for o, s in pairs):
             return [*(replace(o, spec=o.spec._replace(shape=s)) for o, s in pairs), *operands[2:]]
     return operands
-
-
-def _needed(fetches: list[Any], fed: set[str]) -> set[Any]:
-    """The ops that `Session.run` needs. It does not look behind a tensor that is fed."""
-    found = set(fetches)
-    pending = list(found)
-    while pending:
-        op = pending.pop()
-        inputs = (t.op for t in op.inputs if t.name not in fed or t.op.type == "Placeholder")
-        for earlier in (*inputs, *op.control_inputs):
-            if earlier not in found:
-                found.add(earlier)
-                pending.append(earlier)
-    return found

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from tensorflow.python.framework import errors, op_def_registry, ops
+import tensorflow as tf
+from tensorflow.python.framework import op_def_registry, ops
 
 from gradviz.capture.failure import executed, symbolic, values, written
 from gradviz.capture.failure.scene import Given, Scene
 from gradviz.capture.failure.trail import Trail
 from gradviz.capture.origins import origin
+from gradviz.capture.read.graph_ops import declared
 
 _MISSING_GRADIENT = re.compile(
     r"No gradients? (provided|defined)|gradient registry has no entry|None values not supported|"
@@ -58,7 +60,7 @@ def scene_of(error: BaseException) -> Scene | None:
         return None
     trail = Trail(error)
     if trail.passed_through("_compute_field_dict") and isinstance(
-        error.__context__, errors.OpError
+        error.__context__, tf.errors.OpError
     ):
         trail = Trail(error.__context__)  # TensorFlow failed while it was wording this one
     in_backward_pass = trail.passed_through("_GradientsHelper", "imperative_grad")
@@ -135,7 +137,7 @@ def _at_a_layer(trail: Trail) -> Scene | None:
         if (spec := values.spec_of(value)) is not None:
             scene = Scene(trail, chain, type(layer).__name__, [Given("input", value)])
             scene.attrs = {"layer": getattr(layer, "name", "")}
-            scene.wanted = None if shape is None else values.declared(spec.dtype, shape)
+            scene.wanted = None if shape is None else declared(spec.dtype, shape)
             return scene
     return None
 
@@ -159,7 +161,7 @@ def _at_a_signature(trail: Trail) -> Scene | None:
         wanted: Any = known.get("self")
         value = known.get("value")
         if type(wanted).__name__ == "TensorSpec" and values.is_array(value):
-            spec = values.declared(wanted.dtype, wanted.shape)
+            spec = declared(wanted.dtype, wanted.shape)
             given = [Given("argument", value, allowed=(spec.dtype,))]
             return Scene(trail, chain, "tf.function", given, wanted=spec)
     return None
@@ -178,7 +180,7 @@ def _at_control_flow(trail: Trail) -> Scene | None:
 
 def _at_a_library_call(trail: Trail) -> Scene | None:
     """Many functions check their arguments themselves, before they make an op."""
-    is_op_error = isinstance(trail.error, errors.OpError)
+    is_op_error = isinstance(trail.error, tf.errors.OpError)
     is_refusal = isinstance(trail.error, TypeError | ValueError | IndexError)
     if not is_op_error and not (is_refusal and _ABOUT_TENSORS.search(trail.message)):
         return None

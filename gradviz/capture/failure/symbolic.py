@@ -6,11 +6,13 @@ import re
 from types import FrameType
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.python.framework import ops
 
 from gradviz.capture.failure import values, written
 from gradviz.capture.failure.scene import Given, Scene
 from gradviz.capture.failure.trail import Trail
+from gradviz.capture.origins import TRACER
 from gradviz.capture.read.tracebacks import stack_of
 from gradviz.graph import Misuse
 
@@ -59,13 +61,10 @@ def _is_symbolic(value: Any) -> bool:
 
 def _just_made(trail: Trail, chain: list[FrameType]) -> Any:
     """A tensor with no name, as in `if x > 0`, is the newest of its graph."""
-    tracing = (f.f_locals.get("func_graph") for f in chain if f.f_code.co_name == _TRACER)
-    graph = next(tracing, None) or ops.get_default_graph()
+    tracing = (f.f_locals.get("func_graph") for f in chain if f.f_code.co_name == TRACER)
+    graph = next(tracing, None) or tf.compat.v1.get_default_graph()
     line = written.line_of(trail, chain)
     for op in graph.get_operations()[-1:] if line else ():
         if op.outputs and any(line == frame[:2] for frame in stack_of(op)):
             return op.outputs[0]
     return None
-
-
-_TRACER = "func_graph_from_py_func"

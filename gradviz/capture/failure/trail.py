@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from types import FrameType, TracebackType
 
-from gradviz.capture.origins import origin
+from gradviz.capture.origins import origin, runs_the_cell
 from gradviz.capture.record import stacks
 from gradviz.capture.record.stacks import Stack
 
@@ -117,7 +117,7 @@ def _names(frame: FrameType) -> tuple[str, ...]:
 
 
 def _is_outermost(frame: FrameType) -> bool:
-    return frame.f_code.co_name == "run_code" and origin(frame.f_code.co_filename) == "shell"
+    return runs_the_cell(frame.f_code.co_filename, frame.f_code.co_name)
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from tensorflow.python.framework import dtypes, ops
-from tensorflow.python.ops import variables
+import tensorflow as tf
+from tensorflow.python.framework import ops
 
+from gradviz.capture.read.graph_ops import declared
 from gradviz.graph import Spec
 
 _PYTHON_DTYPES = {"f": "float32", "i": "int32", "b": "bool", "c": "complex128"}
@@ -23,7 +24,7 @@ def tensor_of(value: Any) -> Any:
         value = getattr(value, "_value", value)
     if isinstance(value, ops.EagerTensor | ops.SymbolicTensor):
         return value
-    if isinstance(value, variables.Variable):
+    if isinstance(value, tf.Variable):
         value = getattr(value, "_primary", value)  # of a mirrored variable
         return value._ref() if hasattr(value, "_ref") else value.handle
     return None
@@ -54,18 +55,11 @@ def spec_of(value: Any) -> Spec | None:
     return None
 
 
-def declared(dtype: Any, shape: Any) -> Spec:
-    name = dtype if isinstance(dtype, str) else dtypes.as_dtype(dtype).base_dtype.name
-    if hasattr(shape, "as_list"):
-        shape = None if shape.rank is None else shape.as_list()
-    return Spec(name, None if shape is None else tuple(shape))
-
-
 def allowed_dtypes(definition: Any, argument: Any) -> tuple[str, ...]:
     """Those that an op takes for one of its arguments; empty if it takes any."""
     enums = [argument.type] if argument.type else []
     for attr in definition.attr:
         if attr.name == argument.type_attr:
             enums = attr.allowed_values.list.type
-    names = tuple(dtypes.as_dtype(enum).name for enum in enums)
+    names = tuple(tf.as_dtype(enum).name for enum in enums)
     return () if names == ("resource",) else names

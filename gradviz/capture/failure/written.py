@@ -11,7 +11,7 @@ from gradviz.capture.failure.trail import Trail, is_users
 from gradviz.capture.origins import origin
 from gradviz.capture.read import code
 from gradviz.capture.read.sites import Sites
-from gradviz.graph import Frame, Site
+from gradviz.graph import Frame
 
 _OPERATORS: dict[str, type[ast.AST]] = {
     "AddV2": ast.Add,
@@ -160,12 +160,6 @@ def fetches(line: Frame | None) -> str:
                 text = ast.unparse(node.args[0] if is_session else node.func.value)
                 return text if len(text) <= 40 else ""
     return ""
-
-
-def assigned_on(site: Site) -> str:
-    """`audio`, for something that was made by `audio = tf.placeholder(...)`."""
-    statement = code.statement_at(*site.frames[0][:2]) if site.frames else None
-    return (isinstance(statement, ast.Assign) and code.dotted(statement.targets[0])) or ""
 
 
 def assignment(name: str, line: Frame) -> Frame | None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from gradviz.capture.measure import at_hand, explain
 from gradviz.capture.measure.kernels import sandbox
@@ -13,7 +12,6 @@ from gradviz.capture.measure.leaves import Leaves
 from gradviz.capture.measure.progress import Progress
 from gradviz.capture.measure.trace import CannotReplay, Trace
 from gradviz.capture.read.assemble import Reading
-from gradviz.capture.record.values import values
 from gradviz.diagnosis import Status
 from gradviz.graph import Graph, Tensor
 from gradviz.measured import Measured
@@ -21,19 +19,15 @@ from gradviz.measured import Measured
 _QUICK_OPS = 3_000
 
 
-class Options(NamedTuple):
-    numeric: bool
-    data: Any  # a batch that the user gave
-    show_progress: bool
-
-
 def measure(
-    reading: Reading, flowing: set[Tensor], namespace: dict[str, Any], options: Options
+    reading: Reading,
+    flowing: set[Tensor],
+    namespace: dict[str, Any],
+    numeric: bool,
+    data: Any,
+    show_progress: bool,
 ) -> Measured:
-    """`flowing` are the sources that have a gradient at all."""
-    numeric, data, show_progress = options
-    if not flowing:
-        return Measured(numeric=numeric)
+    """`flowing` are the sources that have a gradient at all; `data` is a batch of the user's."""
     with sandbox():
         graph, leaves = reading.graph, Leaves(reading, namespace)
         seen = replace(at_hand.look(leaves), numeric=numeric)
@@ -49,11 +43,6 @@ def measure(
         finally:
             trace.close()
             progress.close()
-
-
-def kept_apart() -> AbstractContextManager[None]:
-    """While a check runs the user's function, keep all its values, and leave the last step's."""
-    return values.set_aside()
 
 
 def _looks_wrong(seen: Measured, graph: Graph, flowing: set[Tensor]) -> bool:

@@ -92,9 +92,7 @@ class BackwardPass:
 def is_over_one_unit(step: Step) -> bool:
     if step.type.removeprefix("Sparse") not in _SOFTMAXES or step.inputs[0].tensor.shape[-1] != 1:
         return False
-    if (
-        step.type == "SoftmaxCrossEntropyWithLogits"
-    ):  # its gradient is 1 - label, whatever the logit
+    if step.type == "SoftmaxCrossEntropyWithLogits":  # its gradient is 1 - label for any logit
         return bool(np.all(np.asarray(step.inputs[1].tensor) == 1))
     return True
 

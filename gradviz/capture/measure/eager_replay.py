@@ -13,11 +13,13 @@ from gradviz.capture.measure.arrays import Health, array_of, health_of, is_float
 from gradviz.capture.measure.graph_replay import Frame, GraphReplay
 from gradviz.capture.measure.leaves import Leaves
 from gradviz.capture.measure.trace import Custom, Forward, Step, Trace, Value, missing, same
-from gradviz.capture.origins import origin
+from gradviz.capture.read import customs
 from gradviz.capture.record import custom
 from gradviz.capture.record.calls import Body
 from gradviz.capture.record.closures import Gone
 from gradviz.capture.record.nodes import KEY, RESOURCE, Node, Output, Ref, Resource, split
+from gradviz.capture.record.ops import CALL
+from gradviz.capture.record.requests import GRADIENT
 from gradviz.graph import Tensor
 
 
@@ -124,9 +126,9 @@ class EagerReplay:
         if isinstance(node, Resource):
             return [self._variable(node)]
         gone = [missing(self.leaves.why_missing())] * count
-        if node.inputs is None or node.type in ("Const", "Gradient"):
+        if node.inputs is None or node.type in ("Const", GRADIENT):
             return gone
-        if node.type == "Call":
+        if node.type == CALL:
             return self.enter(node) or [missing("its traced function no longer exists")] * count
         inputs = [self._output(ref) for ref in node.inputs]
         place = self.lookup.eager.get(node.seq)
@@ -161,17 +163,16 @@ class EagerReplay:
         note = node.note
         if not any(value.varies for value in inputs[count:]):
             return self.trace.run(Step(node.type, op, inputs[:count], same, None), count)
-        if note.backward is not None and note.backward.co_name == "grad_wrapper":
-            # recompute_grad: the gradient is that of the ops inside.
+        if customs.is_recompute(note.backward):
             return kernels.run_op(self.trace, "IdentityN", op, inputs[:count], {}, count, None)
+        rebuild = self.leaves.custom(node)
+        if rebuild is None:
+            return [missing(self.leaves.why_missing())] * count
         try:
-            kept = self.leaves.custom(node)
-            if kept is None:
-                return [missing(self.leaves.why_missing())] * count
-            code = kept.rebuild()
+            code = rebuild()
         except Gone:
             return [missing(f"what the custom gradient of {note.name} needs is gone")] * count
-        is_users = note.backward is None or origin(note.backward.co_filename) != "library"
+        is_users = customs.is_users(note.backward)
         if is_users:
             self.trace.allow_user_code("custom gradient")
 

@@ -7,17 +7,14 @@ from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework import func_graph, ops, tensor_util
+from tensorflow.python.framework import func_graph, ops
 
 from gradviz.capture import functions
 from gradviz.capture.measure import kernels
 from gradviz.capture.measure.trace import Custom, Step, Trace, Value, missing, same
-from gradviz.capture.origins import origin
 from gradviz.capture.read import customs
 from gradviz.capture.read.assemble import Reading
 from gradviz.graph import Tensor
-
-_V1_VARIABLES = frozenset({"VarHandleOp", "Variable", "VariableV2"})
 
 
 class GraphReplay:
@@ -44,7 +41,7 @@ class GraphReplay:
     def _copies(self) -> dict[Any, list[int]]:
         copies: dict[Any, list[int]] = {}
         for index, raw in enumerate(self.reading.raw):
-            if isinstance(raw, ops.Operation):
+            if isinstance(raw, tf.Operation):
                 copies.setdefault(raw, []).append(index)
         return copies
 
@@ -109,8 +106,7 @@ class Frame:
         for op in reversed(self.graph.get_operations()):
             for body in functions.bodies(op):
                 if _contains(body, graph):
-                    inputs = op.inputs[1:] if op.type in functions.BRANCHES else op.inputs
-                    arguments = [self.value(tensor) for tensor in inputs]
+                    arguments = [self.value(tensor) for tensor in functions.arguments(op)]
                     return self.replay.frame(body, arguments, self).inside(graph)
         return None
 
@@ -164,7 +160,7 @@ class Frame:
         count, kind = len(op.outputs), op.type.removeprefix("Ref")
         if op.type in ("Placeholder", "IteratorGetNext"):
             return self._inputs(op)
-        if op.type in _V1_VARIABLES:
+        if op.type in functions.VARIABLES:
             return [self._v1_variable(op)]
         if kind == "Enter" and self.outer:
             return [self.outer.value(op.inputs[0])]
@@ -178,7 +174,7 @@ class Frame:
             return self._bodies(op, bodies, inputs)
         index = self.replay.index_of(op, self.after)
         if op.type == "Const":
-            array = tensor_util.MakeNdarray(op.get_attr("value"))
+            array = tf.make_ndarray(op.get_attr("value"))
             place = None if index is None else Tensor(index)
             return [self.trace.leaf(tf.constant(array, op.outputs[0].dtype), place)]
         attrs, gradient = self.replay.describe(op)
@@ -275,7 +271,7 @@ class Frame:
         count = len(op.outputs)
         if customs.is_recompute(code) or not any(value.varies for value in inputs[results:]):
             return kernels.run_op(self.trace, "IdentityN", index, inputs, {}, count, None)
-        is_users = code is None or origin(code.co_filename) != "library"
+        is_users = customs.is_users(code)
         if is_users:
             self.trace.allow_user_code("custom gradient")
 

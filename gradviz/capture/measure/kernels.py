@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import backprop, context, execute, record
-from tensorflow.python.framework import op_def_registry, ops
+from tensorflow.python.framework import op_def_registry
 
 from gradviz.capture.measure import python_ops
 from gradviz.capture.measure.trace import (
@@ -26,6 +26,7 @@ from gradviz.capture.measure.trace import (
     same,
 )
 from gradviz.capture.origins import origin
+from gradviz.capture.read import probe
 from gradviz.capture.record.state import paused
 
 Attrs = dict[str, Any]
@@ -55,7 +56,7 @@ def sandbox() -> Iterator[None]:
     try:
         if stream is not None:
             eager._rng = random.Random(_PRIVATE_SEED)
-        eagerly = ops.init_scope() if ops.inside_function() else context.eager_mode()
+        eagerly = tf.init_scope() if tf.inside_function() else context.eager_mode()
         # Stopping tapes would also stop those that a custom gradient opens for itself.
         untaped = record.stop_recording() if record.could_possibly_record() else nullcontext()
         with eagerly, paused(), untaped, np.errstate(all="ignore"):
@@ -107,7 +108,7 @@ def attrs_of_graph_op(op: Any) -> Attrs:
 
 def registered_gradient(op_type: str) -> Any:
     try:
-        return ops._gradient_registry.lookup(op_type)
+        return probe.registered_gradient(op_type)
     except LookupError:
         return None
 

@@ -84,5 +84,5 @@ class Leaves:
 
 
 def current_weight(resource: Resource) -> Any:
-    variable = resource.variable() if resource.variable else None
+    variable = resource.live()
     return None if variable is None else read_variable(variable)

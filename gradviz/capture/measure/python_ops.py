@@ -22,8 +22,7 @@ def has_gradient(op_type: str, inputs: list[Value]) -> bool:
 def run(
     trace: Trace, op_type: str, op: int | None, inputs: list[Value], attrs: Any, count: int
 ) -> list[Value]:
-    token = attrs.get("token", "")
-    registered = script_ops._py_funcs.get(token.decode() if isinstance(token, bytes) else token)
+    registered = script_ops._py_funcs.get(tf.compat.as_str(attrs.get("token", "")))
     if registered is None:
         return [missing("its py_function no longer exists")] * count
     is_eager = op_type == "EagerPyFunc"

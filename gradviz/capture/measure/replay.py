@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorflow.python.framework import ops
 
+from gradviz.capture import functions
 from gradviz.capture.measure import user_data
 from gradviz.capture.measure.eager_replay import EagerReplay
 from gradviz.capture.measure.graph_replay import Frame
@@ -14,6 +15,7 @@ from gradviz.capture.measure.trace import CannotReplay, Trace, Value
 from gradviz.capture.record import sessions
 
 _DEFAULT_BATCH = 32  # Keras's
+_FIRST_ROWS = "Its batch was not seen, so the first rows given to fit were used."
 CURRENT_WEIGHTS = "The replay used the current weights, which may have moved on since that step."
 
 
@@ -32,9 +34,7 @@ def forward(trace: Trace, leaves: Leaves, data: Any) -> list[Value]:
         frame = _traced(replay, graph, data)
         found = [frame.value(target) for target in targets]
         if replay.graphs.used_batch and data is None:
-            trace.caveats["Its batch was not seen, so the first rows given to fit were used."] = (
-                None
-            )
+            trace.caveats[_FIRST_ROWS] = None
         if leaves.used_current_weights and leaves.step is not None:
             trace.caveats[CURRENT_WEIGHTS] = None
     else:
@@ -59,7 +59,8 @@ def _after_session(replay: EagerReplay, graph: Any, targets: tuple[Any, ...]) ->
     runs = sessions.runs_of(graph)
     if runs is None:
         raise CannotReplay("no Session.run of its graph was seen")
-    needed = _placeholders(targets)
+    behind = functions.ops_behind(target.op for target in targets)
+    needed = {op.outputs[0].name for op in behind if op.type == "Placeholder"}
     newest_first = [*reversed(runs.by_feeds.values()), sessions.SessionRun({})]
     run = next((run for run in newest_first if needed <= run.feeds.keys()), newest_first[0])
     replay.graphs.feeds = run.feeds
@@ -74,14 +75,4 @@ def session_weights(runs: sessions.Runs) -> dict[str, Any]:
     session = runs.session()
     if session is None or session._closed:
         return runs.final_weights
-    return sessions.read_weights(session, 1 << 60)
-
-
-def _placeholders(targets: tuple[Any, ...]) -> set[str]:
-    seen = {target.op for target in targets}
-    pending = list(seen)
-    while pending:
-        fresh = {tensor.op for tensor in pending.pop().inputs} - seen
-        seen |= fresh
-        pending += fresh
-    return {op.outputs[0].name for op in seen if op.type == "Placeholder"}
+    return sessions.read_weights(session)

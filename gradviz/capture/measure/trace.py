@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tensorflow.python.framework import dtypes
+import tensorflow as tf
 
 from gradviz.capture.measure.arrays import Health, health_of, is_float, is_number
 from gradviz.capture.measure.progress import Progress
@@ -14,9 +14,8 @@ from gradviz.graph import Graph, Tensor
 from gradviz.settings import settings
 
 Forward = Callable[[list[Any]], Sequence[Any]]  # from inputs to outputs
-Backward = Callable[
-    ["Step", list[Any]], Sequence[Any]
-]  # from the outputs' gradients to the inputs'
+# From the outputs' gradients to the inputs'.
+Backward = Callable[["Step", list[Any]], Sequence[Any]]
 
 # A check without --numeric explains what it has seen only where that takes no time.
 _QUICK_STEPS, _QUICK_ELEMENTS = 3_000, 20_000_000
@@ -48,7 +47,7 @@ class Value:
 
     @property
     def is_list(self) -> bool:
-        return self.tensor is not None and self.tensor.dtype == dtypes.variant
+        return self.tensor is not None and self.tensor.dtype == tf.variant
 
 
 @dataclass(eq=False, slots=True)
@@ -148,7 +147,7 @@ class Trace:
             value.uses.append((step, position))
             varies = varies or value.varies
         for port, tensor in enumerate(tensors):
-            carries = varies and (is_float(tensor) or tensor.dtype == dtypes.variant)
+            carries = varies and (is_float(tensor) or tensor.dtype == tf.variant)
             place = None if step.op is None else Tensor(step.op, port)
             step.outputs.append(self._placed(Value(tensor, step=step, varies=carries), place))
         return step.outputs

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import update_wrapper
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from tensorflow.python.framework import ops
 
 from gradviz.capture.measure.arrays import Health, health_of, is_float
 from gradviz.capture.measure.kernels import sandbox
-from gradviz.capture.record import sessions, stacks
+from gradviz.capture.record import patches, sessions, stacks
 from gradviz.capture.record.nodes import KEY, Node, Resource, ref_of, split
 from gradviz.capture.record.notes import requests_in
 from gradviz.capture.record.requests import flat_tensors
@@ -73,7 +72,7 @@ class Watch:
             return original(function, *args, **kwargs)
         handles = (t for t in function.captured_inputs if t.dtype == tf.resource)
         resources = (split(ref_of(handle))[0] for handle in handles)
-        owners = {r.seq: r.variable() for r in resources if isinstance(r, Resource) and r.variable}
+        owners = {r.seq: r.live() for r in resources if isinstance(r, Resource)}
         variables: dict[Key, Any] = {key: v for key, v in owners.items() if v is not None}
         before = {key: read_variable(variable) for key, variable in variables.items()}
         values.next_weights, values.next_cell = dict(before), recorder.cell
@@ -92,14 +91,14 @@ class Watch:
     ) -> Any:
         if thread.paused or not sessions.train_ops(session.graph, fetches):
             return original(session, handle, fetches, *args)
-        before = sessions.read_weights(session, 1 << 60)
+        before = sessions.read_weights(session)
         results = original(session, handle, fetches, *args)
-        after = sessions.read_weights(session, 1 << 60)
+        after = sessions.read_weights(session)
         is_bad = any(v.dtype.kind == "f" and not np.isfinite(v).all() for v in after.values())
         if is_bad and (runs := sessions.runs_of(session.graph)):
             next(reversed(runs.by_feeds.values())).weights = before
             with sandbox(), context.graph_mode():
-                for variable in session.graph.get_collection(ops.GraphKeys.GLOBAL_VARIABLES):
+                for variable in session.graph.get_collection("variables"):
                     if variable.op.name in before:
                         start = variable.initializer
                         session.run(start, {start.inputs[1]: before[variable.op.name]})
@@ -143,23 +142,6 @@ def _any_bad(tensors: list[Any]) -> bool:
 
 
 @contextmanager
-def _wrapped(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]:
-    original = getattr(owner, name)
-
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        return around(original, *args, **kwargs)
-
-    update_wrapper(wrapper, original)
-    wrapper.__dict__["autograph_info__"] = None  # AutoGraph must call it, not convert it
-    setattr(owner, name, wrapper)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
-
-
-@contextmanager
 def until_nan() -> Iterator[Watch]:
     watch = Watch()
     with ExitStack() as stack:
@@ -169,5 +151,5 @@ def until_nan() -> Iterator[Watch]:
             (polymorphic_function.Function, "__call__", _unrolled),
             (sessions_module.BaseSession, "_run", watch.session_step),
         ):
-            stack.enter_context(_wrapped(owner, name, around))
+            stack.callback(patches.wrap(owner, name, around))
         yield watch

@@ -9,10 +9,12 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import ops
 
+from gradviz.capture import switch
 from gradviz.capture.read.recover import cells_with_tapes
 from gradviz.capture.record.nodes import split
 from gradviz.capture.record.notes import notes_of
 from gradviz.capture.record.requests import flat_tensors, reference
+from gradviz.capture.record.state import recorder
 from gradviz.errors import CheckError
 
 _A_TARGET = (
@@ -43,15 +45,24 @@ def target_tensors(target: Any, namespace: dict[str, Any]) -> list[Any]:
     return tensors
 
 
-def require_history(targets: tuple[Any, ...], recording: bool) -> None:
+def why_not_recording() -> str:
+    """Empty unless gradviz is loaded and yet sees nothing."""
+    if recorder.on or not switch.is_on():
+        return ""
+    if recorder.fault is None:
+        return "Recording does not work with this TensorFlow."
+    return f"Recording stopped after a fault ({recorder.fault}). Run %reload_ext gradviz."
+
+
+def require_history(targets: tuple[Any, ...], was_recording: bool) -> None:
     nodes = [split(t)[0] for t in targets if not isinstance(t, ops.SymbolicTensor)]
     if len(nodes) < len(targets):
         return
-    if all(node.type == "Const" and node.note is None for node in nodes) and not recording:
-        raise CheckError(
-            "nothing was recording when this tensor was computed. Compute it inside "
-            "`with gradviz.record():`, or after `%load_ext gradviz`."
+    if all(node.type == "Const" and node.note is None for node in nodes) and not was_recording:
+        advice = why_not_recording() or (
+            "Compute it inside `with gradviz.record():`, or after `%load_ext gradviz`."
         )
+        raise CheckError(f"nothing was recording when this tensor was computed. {advice}")
     if all(node.type == "Tensor" for node in nodes):
         raise CheckError(
             f"this tensor was computed before gradviz was loaded, so its ops were not seen. "
@@ -144,7 +155,7 @@ def _not_a_source(value: Any) -> str:
 
 
 def _graphs(namespace: dict[str, Any]) -> list[Any]:
-    graphs = [ops.get_default_graph()]
+    graphs = [tf.compat.v1.get_default_graph()]
     for value in reversed(list(namespace.values())):
         if issubclass(type(value), tf.Graph):
             graphs.append(value)
@@ -160,10 +171,8 @@ def _by_name(name: str, namespace: dict[str, Any]) -> Any:
             return graph.as_graph_element(name)
         except (KeyError, ValueError):
             continue
-    known = [op.name for graph in graphs for op in graph.get_operations()]
     stem = name.partition(":")[0]
-    nearest = [other for other in known if other.rpartition("/")[2] == stem][:3]
-    nearest = nearest or difflib.get_close_matches(stem, known, 3)
+    nearest = nearest_names(name, [op.name for graph in graphs for op in graph.get_operations()])
     if nearest:
         advice = f"Did you mean {' or '.join(map(repr, nearest))}?"
     elif stem in namespace:
@@ -171,3 +180,10 @@ def _by_name(name: str, namespace: dict[str, Any]) -> Any:
     else:
         advice = "Names work for TF1 graphs; in eager code, give the tensor itself."
     raise CheckError(f"no graph has a tensor or op named {name!r}. {advice}")
+
+
+def nearest_names(name: str, known: list[str]) -> list[str]:
+    """The same name in some scope, or else those that are spelt like it."""
+    stem = name.partition(":")[0]
+    in_scopes = [other for other in known if other.rpartition("/")[2] == stem]
+    return in_scopes[:3] or difflib.get_close_matches(stem, known, 3)

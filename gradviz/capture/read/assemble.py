@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tensorflow.python.framework import ops
-
-from gradviz.capture.read import dead_ends, graphs, naming, staleness
-from gradviz.capture.read.builder import Builder, Lookup, scope_parts
+from gradviz.capture.functions import is_symbolic
+from gradviz.capture.read import dead_ends, graphs, naming, staleness, tapes, variables
+from gradviz.capture.read.builder import Builder, Lookup
 from gradviz.capture.read.eager import EagerReader
 from gradviz.capture.read.owners import Owners
-from gradviz.capture.record.nodes import KEY, Node, Resource, TapeRecord, ref_of, split
+from gradviz.capture.record.nodes import KEY, Node, ref_of, split
 from gradviz.capture.record.notes import Asked, notes_of
-from gradviz.capture.record.requests import flat_tensors
 from gradviz.capture.record.steps import last_step
-from gradviz.graph import Edge, Graph, Request, Site, Source, Tape, Tensor, Variable
+from gradviz.graph import Edge, Graph, Request, Site, Source, Tensor, Variable
 
 
 @dataclass(frozen=True)
@@ -39,10 +36,6 @@ class Reading:
     raw: list[Any] = field(default_factory=list)
     asked: Asked | None = None
     targets: tuple[Any, ...] = ()  # as in the Question
-
-
-def is_symbolic(value: Any) -> bool:
-    return isinstance(value, ops.SymbolicTensor)
 
 
 def assemble(question: Question, namespace: dict[str, Any], owners: Owners) -> Reading:
@@ -70,7 +63,7 @@ class _Assembly:
         feeding = self._ancestors(targets)
 
         given = asked.sources if question.sources is None and asked else question.sources
-        chosen = self._collected() if given is None and self.is_v1 else given
+        chosen = variables.collected(self.tf_graph) if given is None and self.is_v1 else given
         changes = staleness.changes(asked) if asked else []
         if chosen is None:
             sources = [Tensor(v.op) for v in self._variables() if v.trainable and v.op in feeding]
@@ -84,10 +77,12 @@ class _Assembly:
         used = self._read_dead_ends(unreached, feeding) if unreached else set()
         differentiated = self._read(self._differentiated(feeding))
 
-        variables = self._variables()
+        known = self._variables()
         site = builder.sites.of_stack(asked.stack) if asked else Site()
         written_loss, written_sources = naming.request_arguments(site)
-        names = self._names(sources, written_sources if question.sources is None else [])
+        names = naming.of_sources(
+            builder, sources, written_sources if question.sources is None else []
+        )
         observed = self._observed(sources)
         lost = [builder.raw[i] for i in feeding if self._may_hide_a_way(i)]
         request = Request(
@@ -98,7 +93,7 @@ class _Assembly:
                 for s in sources
             ),
             engine=self._engine(),
-            tape=self._tape(targets),
+            tape=tapes.describe(self.eager, asked, targets),
             asked=given is not None,
             complete=question.sources is None and not naming.asks_for_jacobian(site),
             fills_zeros=bool(asked and asked.fills_zeros),
@@ -108,7 +103,7 @@ class _Assembly:
             ops=tuple(builder.ops),
             request=request,
             regions=tuple(builder.regions),
-            variables=tuple(variables),
+            variables=tuple(known),
             loss_calls=tuple(builder.loss_calls.values()),
             stale=staleness.describe(changes, builder.lookup, site),
             differentiated=tuple(differentiated),
@@ -175,7 +170,7 @@ class _Assembly:
     def _differentiated(self, feeding: set[int]) -> tuple[Any, ...]:
         """The targets of earlier requests whose backward passes feed this loss."""
         graph = self.tf_graph
-        requests = last_step.requests() if graph is None else self._requests()
+        requests = last_step.requests() if graph is None else notes_of(graph).requests
         earlier = [other for other in requests if other is not self.asked]
         raws = [self.builder.raw[index] for index in feeding] if earlier else []
         if graph is None:
@@ -190,42 +185,8 @@ class _Assembly:
                     targets += other.targets
         return tuple(targets)
 
-    def _requests(self) -> list[Any]:
-        return notes_of(self.tf_graph).requests
-
-    def _collected(self) -> tuple[Any, ...]:
-        assert self.tf_graph is not None
-        return tuple(flat_tensors(self.tf_graph.get_collection(ops.GraphKeys.TRAINABLE_VARIABLES)))
-
     def _variables(self) -> list[Variable]:
-        builder = self.builder
-        collected, requested = set(), set()
-        if self.tf_graph is not None and self.is_v1:
-            collected = {tensor.op for tensor in self._collected()}
-            requested = {s.op for r in self._requests() for s in r.sources or () if is_symbolic(s)}
-        found = []
-        for index, op in enumerate(builder.ops):
-            raw = builder.raw[index] if op.role == "variable" else None
-            if isinstance(raw, Resource):
-                found.append(self._eager_variable(index, raw))
-            elif raw is not None:
-                found.append(Variable(index, raw in collected, raw in collected, raw in requested))
-        return found
-
-    def _eager_variable(self, index: int, resource: Resource) -> Variable:
-        variable = resource.variable() if resource.variable else None
-        if variable is None:
-            return Variable(index, resource.trainable, resource.trainable, resource.requested)
-        op = self.builder.ops[index]
-        path = self.owners.path(variable)
-        if path := path or (
-            naming.assigned_name(op.site) if naming.is_anonymous(op.name) else None
-        ):
-            scope = scope_parts(path.rpartition("/")[0])
-            self.builder.ops[index] = op._replace(name=path, scope=scope)
-        trainable = self.owners.is_trainable(variable)
-        holder = self.owners.untracked_by(variable) if trainable and not resource.requested else ""
-        return Variable(index, trainable, variable.trainable, resource.requested, holder)
+        return variables.describe(self.builder, self.owners, self.tf_graph if self.is_v1 else None)
 
     def _read_dead_ends(self, unreached: list[Tensor], feeding: set[int]) -> set[int]:
         """Returns those of the sources' ops from which anything at all was computed."""
@@ -260,26 +221,6 @@ class _Assembly:
         is_old = not self.builder.ops[source.op].site.frames
         return bool(lost) and is_old and source.op not in used
 
-    def _names(self, sources: list[Tensor], written: list[str]) -> dict[Tensor, str]:
-        builder = self.builder
-        in_python = naming.python_names(builder.namespace, builder.lookup)
-        names = {}
-        for position, source in enumerate(sources):
-            op = builder.ops[source.op]
-            as_written = written[position] if len(written) == len(sources) else None
-            if as_written and re.search(
-                r"(variables|_weights|_vars|params|list|sources)(\(.*)?$", as_written
-            ):
-                as_written = None  # a list that happens to hold one
-            if (op.role == "variable" or op.type == "Placeholder") and not naming.is_anonymous(
-                op.name
-            ):
-                names[source] = op.name
-            else:
-                known = as_written or in_python.get(source) or naming.assigned_name(op.site)
-                names[source] = known or op.name or f"{op.type} output"
-        return names
-
     def _observed(
         self, chosen: list[Tensor]
     ) -> dict[Tensor | None, Literal["none", "value", "raised"]]:
@@ -292,49 +233,3 @@ class _Assembly:
         return {
             t: "none" if none else "value" for t, none in zip(tensors, asked.missing, strict=True)
         }
-
-    def _tape(self, targets: list[Tensor]) -> Tape | None:
-        builder, asked = self.builder, self.asked
-        record = asked.tape if asked else self._nearest_tape(targets)
-        if record is None:
-            return None
-        graph = asked.graph if asked and asked.graph and _opened_in(record, asked.graph) else None
-        starts = sorted(builder.starts.get(graph, ()))
-        watched = []
-        for key, time in record.watched.items():
-            tensor = self._watched_tensor(key, graph)
-            after = bisect_right(starts, time, key=lambda start: start[0])
-            if tensor is not None:
-                watched.append(
-                    (tensor, starts[after][1] if after < len(starts) else len(builder.ops))
-                )
-        site = builder.sites.of_stack(record.stack)
-        for index, op in enumerate(builder.ops):
-            if op.inputs and record.id not in op.tapes and naming.is_in_pause(op.site.frames):
-                builder.ops[index] = op._replace(detail=op.detail or "stop_recording")
-        return Tape(record.id, site, record.watches_variables, tuple(watched))
-
-    def _watched_tensor(self, key: tuple[int, int] | str, graph: Any) -> Tensor | None:
-        if isinstance(key, str):
-            try:
-                return self.builder.lookup.find(graph.get_tensor_by_name(key)) if graph else None
-            except KeyError:  # of another graph
-                return None
-        place = self.builder.lookup.eager.get(key[0])
-        return Tensor(place, key[1]) if isinstance(place, int) else (place or {}).get(key[1])
-
-    def _nearest_tape(self, targets: list[Tensor]) -> TapeRecord | None:
-        """With no request: the outermost tape around the newest op of this pass that had one."""
-        graph_ops = self.builder.ops
-        seen = {target.op for target in targets}
-        for index in range(max(seen), -1, -1):
-            op = graph_ops[index]
-            if index in seen and op.role != "gradient":
-                if known := [tape for tape in op.tapes if tape in self.eager.tapes]:
-                    return self.eager.tapes[min(known)]
-                seen.update(edge.op for edge in op.inputs if edge.carrier == "data")
-        return None
-
-
-def _opened_in(tape: TapeRecord, graph: Any) -> bool:
-    return any(span[0] is tape for span in notes_of(graph).spans)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from tensorflow.python.framework import dtypes, ops
+import tensorflow as tf
+from tensorflow.python.framework import ops
 
 from gradviz.capture.functions import FORWARDERS
 from gradviz.capture.read.sites import Sites
@@ -22,13 +23,19 @@ Place = int | dict[int, Tensor]  # an op, or for one whose body was copied in, i
 
 @cache
 def dtype_name(enum: int) -> str:
-    name: str = dtypes.as_dtype(enum).base_dtype.name
+    name: str = tf.as_dtype(enum).base_dtype.name
     return name
 
 
 @cache
 def scope_parts(scope: str) -> tuple[str, ...]:
     return tuple(part for part in scope.split("/") if part)
+
+
+def tensor_at(place: Place | None, port: int) -> Tensor | None:
+    if isinstance(place, int):
+        return Tensor(place, port)
+    return None if place is None else place.get(port)
 
 
 @dataclass
@@ -51,9 +58,7 @@ class Lookup:
             return None
         else:
             place, port = self.graphs.get(value.graph, {}).get(value.op._id), value.value_index
-        if place is None:
-            return None
-        return Tensor(place, port) if isinstance(place, int) else place.get(port)
+        return tensor_at(place, port)
 
     def tensors_of(self, value: Any) -> list[Tensor | None]:
         """Of a variable or any nest of them; empty if it is nothing of the kind."""

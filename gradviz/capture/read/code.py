@@ -14,6 +14,7 @@ from typing import Any
 import executing
 
 from gradviz.capture.origins import origin
+from gradviz.capture.read import reloaded
 from gradviz.graph import Frame
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -30,11 +31,16 @@ def tree_of(filename: str) -> ast.Module | None:
     return tree
 
 
+def shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def cell_number(filename: str) -> int | None:
     if match := _OLD_CELL_NAME.match(filename):
         return int(match[1])
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    number: int | None = getattr(getattr(shell, "compile", None), "_filename_map", {}).get(filename)
+    number: int | None = getattr(getattr(shell(), "compile", None), "_filename_map", {}).get(
+        filename
+    )
     return number
 
 
@@ -44,13 +50,29 @@ def cells() -> list[str]:
     return [name for _, name in sorted((p for p in numbered if p[0] is not None), reverse=True)]
 
 
+def _reloaded_node(code: CodeType, offset: int) -> Any:
+    tree = tree_of(code.co_filename) if reloaded.is_possible() else None
+    return tree and reloaded.node_at(tree, code, offset)
+
+
+def true_line(filename: str, line: int, function: str) -> int:
+    """Of a frame of one of TensorFlow's own tracebacks."""
+    tree = tree_of(filename) if reloaded.is_possible() else None
+    return reloaded.true_line(tree, filename, line, function) if tree else line
+
+
 def line_at(code: CodeType, offset: int) -> int:
+    if node := _reloaded_node(code, offset):
+        return int(node.lineno)
     lines = (line for start, end, line in code.co_lines() if start <= offset < end)
     return next(lines, None) or code.co_firstlineno
 
 
 def node_at(code: CodeType, offset: int) -> ast.AST | None:
     """The expression that an instruction belongs to, or else its statement."""
+    node: ast.AST | None = _reloaded_node(code, offset)
+    if node:
+        return node
     frame = SimpleNamespace(
         f_code=code, f_lasti=offset, f_lineno=line_at(code, offset), f_globals={}
     )
@@ -58,8 +80,7 @@ def node_at(code: CodeType, offset: int) -> ast.AST | None:
         found = executing.Source.executing(frame)  # type: ignore[arg-type]
     except Exception:  # the file has changed since it ran
         return None
-    node: ast.AST | None = found.node or next(iter(found.statements or ()), None)
-    return node
+    return found.node or next(iter(found.statements or ()), None)
 
 
 def statement_at(filename: str, line: int) -> ast.stmt | None:
@@ -68,7 +89,7 @@ def statement_at(filename: str, line: int) -> ast.stmt | None:
 
 
 def frame_at(filename: str, line: int, function: str, node: ast.AST | None = None) -> Frame:
-    text = linecache.getline(filename, line).rstrip()
+    text = "".join(source_of(filename).lines[line - 1 : line]).rstrip()
     code = text.strip()
     span = None
     if isinstance(node, ast.expr) and node.lineno == line:

@@ -7,8 +7,10 @@ import inspect
 from types import CodeType
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.python.ops import script_ops
 
+from gradviz.capture.origins import origin
 from gradviz.capture.read import code
 from gradviz.capture.record.custom import py_function_missing
 from gradviz.capture.record.notes import Failure
@@ -30,6 +32,10 @@ def is_recompute(backward: CodeType | None) -> bool:
     return backward is not None and backward.co_name == "grad_wrapper"
 
 
+def is_users(backward: CodeType | None) -> bool:
+    return backward is None or origin(backward.co_filename) != "library"
+
+
 def graph_custom_gradient(gradient: Any) -> tuple[CodeType | None, int] | None:
     """The user's backward function and the number of results, for a graph's custom gradient."""
     if getattr(gradient, "__name__", "") != "internal_grad_fn":
@@ -46,7 +52,7 @@ def py_function_effects(token: str | bytes, count: int) -> tuple[list[Effect], b
 
     The second result says whether this was inferred from the function's source.
     """
-    key = token.decode() if isinstance(token, bytes) else token
+    key = tf.compat.as_str(token)
     missing = py_function_missing.get(key)
     if missing is not None and len(missing) == count:
         return ["zeroes" if is_missing else "passes" for is_missing in missing], False
@@ -71,10 +77,8 @@ def _returned(function: CodeType | None) -> list[ast.expr]:
         if isinstance(node, ast.Lambda) and node.lineno == function.co_firstlineno:
             return [node.body] if function.co_name == "<lambda>" else []
         if isinstance(node, ast.FunctionDef) and node.name == function.co_name:
-            if (
-                min([node.lineno, *(d.lineno for d in node.decorator_list)])
-                == function.co_firstlineno
-            ):
+            first_line = min([node.lineno, *(line.lineno for line in node.decorator_list)])
+            if first_line == function.co_firstlineno:
                 returns = (n for n in code.own_nodes(node) if isinstance(n, ast.Return))
                 return [statement.value for statement in returns if statement.value]
     return []

@@ -8,7 +8,7 @@ from typing import Any
 from gradviz.capture import functions
 from gradviz.capture.read import code, probe
 from gradviz.capture.read.eager import EagerReader
-from gradviz.capture.read.graphs import is_backward
+from gradviz.capture.read.needs import is_backward
 from gradviz.capture.record.history import history, parents
 from gradviz.capture.record.nodes import FROM_GRADIENT, Node, split
 from gradviz.graph import Edge

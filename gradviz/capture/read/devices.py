@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from tensorflow.python.client.session import BaseSession
+import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.framework import config, device_spec, dtypes, kernels, ops
 
 from gradviz.capture.read import code
 from gradviz.capture.read.owners import instances
 from gradviz.graph import Frame, Graph, Op, Placement
+
+_SESSIONS = (tf.compat.v1.Session, tf.compat.v1.InteractiveSession)
 
 
 def existing(session: Any = None) -> tuple[str, ...]:
@@ -21,11 +22,11 @@ def existing(session: Any = None) -> tuple[str, ...]:
     if session is not None and not session._closed:
         return tuple(dict.fromkeys(short(device.name) for device in session.list_devices()))
     if context.context()._initialized:
-        return tuple(dict.fromkeys(short(d.name) for d in config.list_logical_devices()))
+        return tuple(dict.fromkeys(short(d.name) for d in tf.config.list_logical_devices()))
     kinds = [
         device.device_type
-        for device in config.get_visible_devices()
-        for _ in config.get_logical_device_configuration(device) or [device]
+        for device in tf.config.get_visible_devices()
+        for _ in tf.config.get_logical_device_configuration(device) or [device]
     ]
     names = [f"{kind}:{kinds[:at].count(kind)}" for at, kind in enumerate(kinds)]
     counts = getattr(getattr(session, "_config", None), "device_count", {})
@@ -33,17 +34,19 @@ def existing(session: Any = None) -> tuple[str, ...]:
 
 
 def short(device: str) -> str:
-    spec = device_spec.DeviceSpecV2.from_string(device)
+    spec = tf.DeviceSpec.from_string(device)
     return f"{spec.device_type}:{spec.device_index or 0}" if spec.device_type else ""
 
 
 def type_attrs(op: Any) -> dict[str, str]:
     attrs = op.node_def.attr.items()
-    return {name: dtypes.as_dtype(value.type).name for name, value in attrs if value.type}
+    return {name: tf.as_dtype(value.type).name for name, value in attrs if value.type}
 
 
 @cache
 def _kernels(op_type: str) -> Any:
+    from tensorflow.python.framework import kernels
+
     return kernels.get_registered_kernels_for_op(op_type).kernel
 
 
@@ -53,7 +56,7 @@ def has_kernel(op_type: str, types: dict[str, str], device: str) -> bool:
         return True  # this build cannot tell
 
     def allows(constraint: Any) -> bool:
-        allowed = [dtypes.as_dtype(enum).name for enum in constraint.allowed_values.list.type]
+        allowed = [tf.as_dtype(enum).name for enum in constraint.allowed_values.list.type]
         return not allowed or types.get(constraint.name, allowed[0]) in allowed
 
     return any(
@@ -91,15 +94,13 @@ def _pinning_line(op: Op) -> Frame | None:
 def misplaced(graph: Graph, raw: Sequence[Any]) -> tuple[Placement, ...]:
     """The ops of a graph that will fail for their device once it runs."""
     is_v1 = graph.mode == "graph"
-    if not is_v1 and config.get_soft_device_placement():
+    if not is_v1 and tf.config.get_soft_device_placement():
         return ()
-    pinned = [
-        i for i, op in enumerate(graph.ops) if op.device and isinstance(raw[i], ops.Operation)
-    ]
+    pinned = [i for i, op in enumerate(graph.ops) if op.device and isinstance(raw[i], tf.Operation)]
     if not pinned:
         return ()
     sessions = (
-        [s for s in instances(BaseSession) if s.graph is raw[pinned[0]].graph] if is_v1 else []
+        [s for s in instances(*_SESSIONS) if s.graph is raw[pinned[0]].graph] if is_v1 else []
     )
     if any(getattr(s._config, "allow_soft_placement", False) or s._target for s in sessions):
         return ()
@@ -126,7 +127,7 @@ def misplaced(graph: Graph, raw: Sequence[Any]) -> tuple[Placement, ...]:
 def _trouble(op: Any, there: tuple[str, ...], any_cpu: bool) -> tuple[str, bool] | None:
     """The device, and whether it has a kernel; None if the op will run there."""
     name = short(op.device)
-    if not name or device_spec.DeviceSpecV2.from_string(op.device).job not in (None, "localhost"):
+    if not name or tf.DeviceSpec.from_string(op.device).job not in (None, "localhost"):
         return None
     is_able = has_kernel(op.type, type_attrs(op), name)
     is_there = name in there or (any_cpu and name.startswith("CPU"))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tensorflow.python.distribute import distribute_lib, values
+import tensorflow as tf
 from tensorflow.python.eager import context
 
 from gradviz.capture.read.assemble import Reading
@@ -24,7 +24,8 @@ _COMBINING = frozenset(
 
 def per_replica(target: Any) -> list[Any]:
     """One target for each replica, if `strategy.run` returned this one."""
-    return list(target.values) if isinstance(target, values.PerReplica) else [target]
+    is_split = isinstance(target, tf.distribute.DistributedValues)
+    return list(target.values) if is_split and not isinstance(target, tf.Variable) else [target]
 
 
 def requests_combined_in(reading: Reading) -> list[Asked]:
@@ -60,5 +61,5 @@ def as_first_replica(model: Any) -> Iterator[None]:
     if strategy is None or strategy.num_replicas_in_sync == 1:
         yield
         return
-    with strategy.scope(), distribute_lib.ReplicaContext(strategy, 0):
+    with strategy.scope(), tf.distribute.ReplicaContext(strategy, 0):
         yield

@@ -14,7 +14,7 @@ from functools import cached_property
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
-from gradviz.capture.origins import origin
+from gradviz.capture.origins import origin, runs_the_cell
 from gradviz.capture.read import code
 from gradviz.capture.read.names import Escaped, NameFlow
 from gradviz.capture.record import stacks
@@ -157,7 +157,7 @@ class Escapes:
 def _positions(stack: Stack) -> Iterator[ast.AST | None]:
     if stack and isinstance(stack[0], tuple):  # through AutoGraph, only statements are known
         for file, line, function in stack:
-            if origin(file) == "shell" and function == "run_code":
+            if runs_the_cell(file, function):
                 return
             if origin(file) == "user":
                 statement = code.statement_at(file, line)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.python.framework import op_def_registry, ops
 
 from gradviz.capture import functions
@@ -12,23 +13,28 @@ from gradviz.capture.read import customs, probe
 from gradviz.capture.read.builder import Builder, dtype_name
 from gradviz.graph import Edge, Effect, Op, Region, Role, Spec, Tensor
 
-_VARIABLES = frozenset({"VarHandleOp", "Variable", "VariableV2"})
 # The gradients of v1 control flow work on the real op's context, so they cannot be probed.
 _V1_CONTROL_FLOW = frozenset({"Enter", "Exit", "Merge", "NextIteration", "Switch", "LoopCond"})
-SHOWN_ATTRS = ("bool", "int", "float", "string", "list(int)")
+_SHOWN_ATTRS = ("bool", "int", "float", "string", "list(int)")
 _SECOND_ORDER = "TypeError: Second-order gradient for while loops not supported."
 
 
 def spec_of(tensor: Any) -> Spec:
-    shape = tensor.shape
-    dimensions = None if shape.rank is None else tuple(shape.as_list())
-    return Spec(dtype_name(tensor.dtype.as_datatype_enum), dimensions)
+    return declared(tensor.dtype, tensor.shape)
+
+
+def declared(dtype: Any, shape: Any) -> Spec:
+    """From TensorFlow's forms of the two, or Keras's."""
+    name = dtype if isinstance(dtype, str) else dtype_name(dtype.as_datatype_enum)
+    if hasattr(shape, "as_list"):
+        shape = None if shape.rank is None else shape.as_list()
+    return Spec(name, None if shape is None else tuple(shape))
 
 
 @cache
 def shown_attrs(op_type: str) -> tuple[str, ...]:
     definition = op_def_registry.get(op_type)
-    return tuple(a.name for a in (definition.attr if definition else ()) if a.type in SHOWN_ATTRS)
+    return tuple(a.name for a in (definition.attr if definition else ()) if a.type in _SHOWN_ATTRS)
 
 
 def attr_text(value: Any) -> str:
@@ -55,10 +61,7 @@ def add_op(builder: Builder, op: Any, placed: Op, inputs: list[Tensor | None]) -
         role: Role = "write" if functions.is_write(op) else "op"
         placed = with_effects(builder, placed._replace(role=role), inputs, described, id(op))  # type: ignore[arg-type]
     index = builder.add(placed, op)
-    is_handle = bool(outputs) and (
-        outputs[0].dtype == "resource" or op.outputs[0].dtype._is_ref_dtype
-    )
-    builder.follow_variables(index, is_handle)
+    builder.follow_variables(index, bool(outputs) and functions.is_handle(op.outputs[0]))
     if op.type.endswith("CrossEntropyWithLogits"):  # all that an imported graph tells of a loss
         builder.note_loss_call(index, op.type, op.inputs[1], op.inputs[0])
     return index
@@ -129,10 +132,9 @@ def _custom_gradient(op: Any) -> tuple[Any, int] | None:
 
 
 def _without_inputs(op: Any, placed: Op) -> Op:
-    if op.type in _VARIABLES:
-        dtype, shape = op.get_attr("dtype"), ops.tensor_shape.TensorShape(op.get_attr("shape"))
-        dimensions = None if shape.rank is None else tuple(shape.as_list())
-        outputs = (Spec(dtype.base_dtype.name, dimensions),)
+    if op.type in functions.VARIABLES:
+        shape = tf.TensorShape(op.get_attr("shape"))
+        outputs = (declared(op.get_attr("dtype"), shape),)
         return placed._replace(role="variable", outputs=outputs, device=op.device)
     return placed._replace(role="input" if op.outputs else "op", device=op.device)
 

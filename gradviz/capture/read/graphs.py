@@ -11,22 +11,17 @@ from tensorflow.python.framework import ops
 
 from gradviz.capture import functions
 from gradviz.capture.read import graph_ops
-from gradviz.capture.read.builder import Builder, Context, Place, scope_parts
+from gradviz.capture.read.builder import Builder, Context, Place, scope_parts, tensor_at
+from gradviz.capture.read.needs import Needs
 from gradviz.capture.record.notes import notes_of, requests_in
 from gradviz.capture.record.requests import flat_tensors
 from gradviz.graph import Edge, Op, Region, Site, Tensor
 from gradviz.settings import settings
 
-_BACKWARD_SCOPE = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
-_RESTORES = frozenset({"RestoreV2", "Restore"})
 TOO_MANY_OPS = (
     "Truncated: only the newest {limit:,} ops were read. "
     "Raise the limit with %config GradvizMagics.max_ops, and run the code again."
 )
-
-
-def is_backward(op: Any) -> bool:
-    return _BACKWARD_SCOPE.search(op.name) is not None
 
 
 class GraphReader:
@@ -40,61 +35,14 @@ class GraphReader:
         self.context = context
         self.notes = notes_of(graph)
         self.places: dict[int, Place] = {op_id: {0: tensor} for op_id, tensor in bound.items()}
-        self._updates: dict[Any, bool] = {}
+        self._needs = Needs(graph)
         builder.lookup.graphs[graph] = self.places
 
     def tensor(self, tensor: Any) -> Tensor | None:
-        place = self.places.get(tensor.op._id)
-        if isinstance(place, dict):
-            return place.get(tensor.value_index)
-        return None if place is None else Tensor(place, tensor.value_index)
+        return tensor_at(self.places.get(tensor.op._id), tensor.value_index)
 
     def needed(self, roots: Iterable[Any], until: int | None = None) -> list[Any]:
-        """The unread ops that `roots` come from, with the assignments to what they read."""
-        found = set()
-        rewired = False
-        pending = list(roots)
-        while pending:
-            op = pending.pop()
-            if op in found:
-                continue
-            found.add(op)
-            if not op.inputs and op.outputs and _is_handle(op.outputs[0]):
-                pending += self._writes(op, until)
-            if op._id not in self.places:
-                inputs = [tensor.op for tensor in op.inputs]
-                rewired = rewired or any(other._id > op._id for other in inputs)
-                pending += inputs
-        unread = sorted((op for op in found if op._id not in self.places), key=lambda op: op._id)
-        return _inputs_first(unread) if rewired else unread
-
-    def _writes(self, variable: Any, until: int | None) -> list[Any]:
-        writes = functions.writers(variable.outputs[0])
-        if self.graph.building_function:
-            # Later ones ran too late to matter, or are the optimizer's.
-            return [op for op in writes if until is None or op._id <= until]
-        return [op for op in writes if not self._is_routine(op, variable.name)]
-
-    def _is_routine(self, write: Any, variable: str) -> bool:
-        """A TF1 graph has no order, so tell initialisers and updates by what they assign."""
-        value = write.inputs[-1].op
-        if value.name.startswith((f"{variable}/", f"{variable}_")) and not value.inputs:
-            return True
-        if "/Initializer/" in value.name or value.type in _RESTORES:
-            return True
-        if value.type == "Identity" and value.inputs[0].op.type in _RESTORES:
-            return True
-        seen, pending = {write}, [write]
-        while pending:
-            op = pending.pop()
-            if self._updates.get(op) or is_backward(op):
-                return True
-            for tensor in op.inputs:
-                if tensor.op not in seen and self._updates.get(tensor.op) is not False:
-                    seen.add(tensor.op)
-                    pending.append(tensor.op)
-        self._updates.update(dict.fromkeys(seen, False))
-        return False
+        return self._needs.unread(roots, self.places, until)
 
     def read(self, needed: list[Any]) -> None:
         builder = self.builder
@@ -148,25 +96,6 @@ class GraphReader:
             builder.note_loss_call(index, *loss)
 
 
-def _inputs_first(unread: list[Any]) -> list[Any]:
-    """Control flow, and the gradient of a loop, give an op inputs that were built after it."""
-    waiting, ordered = set(unread), []
-    pending = unread[::-1]
-    while pending:
-        op = pending[-1]
-        inputs = (t.op for t in op.inputs if not t.op.type.endswith("NextIteration"))
-        missing = [other for other in inputs if other in waiting] if op in waiting else []
-        pending += missing
-        if not missing and pending.pop() in waiting:
-            waiting.remove(op)
-            ordered.append(op)
-    return ordered
-
-
-def _is_handle(tensor: Any) -> bool:
-    return bool(tensor.dtype == "resource" or tensor.dtype._is_ref_dtype)
-
-
 def _join_unordered_writes(builder: Builder, first: int) -> None:
     """In a TF1 graph an assignment may run before a read that was built earlier."""
     writes: dict[int, list[int]] = {}
@@ -190,7 +119,7 @@ def captured_by(graph: Any) -> list[tuple[Any, Any]]:
     pairs = {inner.op._id: (outer, inner) for outer, inner in getattr(graph, "captures", ())}
     for inner in getattr(graph, "inputs", ()):
         resource = notes_of(graph).variables.get(inner.op._id)
-        variable = resource.variable() if resource and resource.variable else None
+        variable = resource.live() if resource else None
         if variable is not None and inner.op._id not in pairs:
             pairs[inner.op._id] = (flat_tensors([variable])[0], inner)
     return list(pairs.values())

@@ -7,16 +7,17 @@ import re
 from functools import lru_cache
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.python.framework import ops
-from tensorflow.python.ops import variables
 
 from gradviz.capture.read import code
-from gradviz.capture.read.builder import Lookup
+from gradviz.capture.read.builder import Builder, Lookup
 from gradviz.graph import Frame, Site, Tensor
 
 _ASKING = frozenset(
     {"gradient", "gradients", "jacobian", "batch_jacobian", "minimize", "compute_gradients"}
 )
+_A_LIST = re.compile(r"(variables|_weights|_vars|params|list|sources)(\(.*)?$")
 
 
 def is_anonymous(name: str) -> bool:
@@ -30,7 +31,7 @@ def asking_calls(nodes: Any) -> list[ast.Call]:
 
 def request_arguments(site: Site) -> tuple[str | None, list[str]]:
     """The loss and the sources as they are written in the call that asked for the gradient."""
-    statement = _statement(site.frames[0]) if site.frames else None
+    statement = _statement(site.line) if site.line else None
     calls = asking_calls(code.header(statement)) if statement else []
     if not calls:
         return None, []
@@ -53,17 +54,37 @@ def is_in_pause(frames: tuple[Frame, ...]) -> bool:
     return any(code.last_name(getattr(call, "func", call)) == "stop_recording" for call in opened)
 
 
-def assigned_name(site: Site) -> str | None:
-    """`slope`, for something that was made by `slope = tf.Variable(...)`."""
-    statement = _statement(site.frames[0]) if site.frames else None
-    if isinstance(statement, ast.Assign) and (name := code.dotted(statement.targets[0])):
-        return name.removeprefix("self.") if "Variable(" in site.frames[0].code else None
-    return None
+def assigned_name(site: Site) -> str:
+    """`audio`, for something that was made by `audio = tf.placeholder(...)`."""
+    statement = _statement(site.line) if site.line else None
+    return (isinstance(statement, ast.Assign) and code.dotted(statement.targets[0])) or ""
+
+
+def variable_name(site: Site) -> str:
+    is_made_here = site.line and "Variable(" in site.line.code
+    return assigned_name(site).removeprefix("self.") if is_made_here else ""
+
+
+def of_sources(builder: Builder, sources: list[Tensor], written: list[str]) -> dict[Tensor, str]:
+    """`written` are the sources as they stand in the call that asked for the gradient."""
+    in_python = python_names(builder.namespace, builder.lookup)
+    names = {}
+    for position, source in enumerate(sources):
+        op = builder.ops[source.op]
+        as_written = written[position] if len(written) == len(sources) else ""
+        if _A_LIST.search(as_written):  # which happens to hold only one
+            as_written = ""
+        if (op.role == "variable" or op.type == "Placeholder") and not is_anonymous(op.name):
+            names[source] = op.name
+        else:
+            known = as_written or in_python.get(source) or variable_name(op.site)
+            names[source] = known or op.name or f"{op.type} output"
+    return names
 
 
 def python_names(namespace: dict[str, Any], lookup: Lookup) -> dict[Tensor, str]:
     names: dict[Tensor, str] = {}
-    kinds = (ops.EagerTensor, ops.SymbolicTensor, variables.Variable)
+    kinds = (ops.EagerTensor, ops.SymbolicTensor, tf.Variable)
     for name, value in list(namespace.items()):
         if issubclass(type(value), kinds) and not name.startswith("_"):
             for tensor in lookup.tensors_of(value):

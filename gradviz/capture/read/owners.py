@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from tensorflow.python.module.module import Module
+import tensorflow as tf
 
 
 def instances(*bases: type) -> list[Any]:
@@ -38,7 +38,7 @@ class Owners:
     @cached_property
     def _holders(self) -> list[Any]:
         keras = keras_3()
-        return instances(Module, *((keras.Variable, keras.layers.Layer) if keras else ()))
+        return instances(tf.Module, *((keras.Variable, keras.layers.Layer) if keras else ()))
 
     @cached_property
     def _keras_variables(self) -> dict[int, Any]:
@@ -72,13 +72,13 @@ class Owners:
         for holder in self._holders if keras else ():
             if isinstance(holder, keras.layers.Layer):
                 for value in _attributes(holder):
-                    if isinstance(value, Module) and not isinstance(value, keras.layers.Layer):
+                    if isinstance(value, tf.Module) and not isinstance(value, keras.layers.Layer):
                         held = list(value.trainable_variables)
                     else:
                         held = [value] if hasattr(type(value), "_shared_name") else []
                     unknown = (v for v in held if id(v) not in self._keras_variables)
                     found.update((id(v), f"the layer {type(holder).__name__}") for v in unknown)
-            elif isinstance(holder, Module):
+            elif isinstance(holder, tf.Module):
                 layers = [v for v in _attributes(holder) if isinstance(v, keras.layers.Layer)]
                 listed = {id(v) for v in holder.trainable_variables} if layers else set()
                 for weight in (w for layer in layers for w in layer.trainable_weights):

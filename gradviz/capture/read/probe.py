@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import tensorflow as tf
 from tensorflow.python.eager import record
-from tensorflow.python.framework import dtypes, func_graph, op_def_registry, ops
-from tensorflow.python.ops import array_ops
+from tensorflow.python.framework import func_graph, op_def_registry, ops
 
 from gradviz.graph import Effect, Spec
 
@@ -114,7 +114,7 @@ def _arguments(op: Described) -> list[tuple[str, bool]]:
         allowed = (
             [argument.type] if argument.type else attr.allowed_values.list.type if attr else []
         )
-        takes_floats = not allowed or dtypes.float32.as_datatype_enum in allowed
+        takes_floats = not allowed or tf.float32.as_datatype_enum in allowed
         repeats = 1
         if argument.number_attr or argument.type_list_attr:
             repeats = len(op.inputs) - len(definition.input_arg) + 1
@@ -140,13 +140,13 @@ class _StandIn:
 
 
 def _placeholder(spec: Spec) -> Any:
-    return array_ops.placeholder(dtypes.as_dtype(spec.dtype), spec.shape)
+    return tf.compat.v1.placeholder(tf.as_dtype(spec.dtype), spec.shape)
 
 
 def _call(op: Described, gradient: Any) -> tuple[list[Effect], str]:
     graph = func_graph.FuncGraph("gradviz_probe")
     count = len(op.inputs)
-    with graph.as_default(), record.stop_recording(), ops.name_scope("gradients"):
+    with graph.as_default(), record.stop_recording(), tf.name_scope("gradients"):
         try:
             upstream = [_placeholder(spec) if spec.differentiable else None for spec in op.outputs]
             results = gradient(_StandIn(op, graph), *upstream)

@@ -9,16 +9,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from gradviz.capture import switch
+from gradviz.capture import switch, unknown
+from gradviz.capture.functions import is_symbolic
 from gradviz.capture.read import arguments, devices, distributed, keras_step, recover
-from gradviz.capture.read.assemble import Question, Reading, assemble, is_symbolic
+from gradviz.capture.read.assemble import Question, Reading, assemble
 from gradviz.capture.read.owners import Owners, is_keras_model
 from gradviz.capture.record.notes import Asked
 from gradviz.capture.record.replicas import replica_of
 from gradviz.capture.record.requests import ASKED, reference
 from gradviz.capture.record.state import paused, recorder
 from gradviz.capture.record.steps import last_step
-from gradviz.errors import CheckError
+from gradviz.errors import CheckError, NothingRecorded
 
 _RECOVERED = (
     "This step was traced before gradviz was loaded, so its loss and sources were worked out "
@@ -43,8 +44,8 @@ def readings(
         found = [*_of_function(target, name, namespace)]
     else:
         found = [_of_tensors(one, name, namespace) for one in distributed.per_replica(target)]
-    if recorder.fault:
-        stopped = f"Recording stopped after a fault ({recorder.fault}). Run %reload_ext gradviz."
+    if stopped := arguments.why_not_recording():
+        stopped += " So this may not be the last step." if target is None else ""
         found = [
             replace(q, unseen=(*q.unseen, stopped)) if isinstance(q, Question) else q for q in found
         ]
@@ -73,9 +74,11 @@ def settle(namespace: dict[str, Any]) -> None:
 
 def _read(question: Question, namespace: dict[str, Any], owners: Owners) -> Reading:
     reading = assemble(question, namespace, owners)
-    misplaced = devices.misplaced(reading.graph, reading.raw)
-    graph = replace(reading.graph, misplaced=misplaced, replica=replica_of(reading.asked))
-    return replace(reading, graph=graph)
+    graph = replace(reading.graph, replica=replica_of(reading.asked))
+    unseen = list(graph.unseen)
+    with unknown.optional("checking devices", unseen.append):
+        graph = replace(graph, misplaced=devices.misplaced(graph, reading.raw))
+    return replace(reading, graph=replace(graph, unseen=tuple(unseen)))
 
 
 def _of_request(asked: Asked, *unseen: str) -> Question:
@@ -90,7 +93,7 @@ def _of_tensors(target: Any, name: str | None, namespace: dict[str, Any]) -> Que
         return _of_request(asked)
     tensors = arguments.target_tensors(target, namespace)
     targets = tuple(map(reference, tensors))
-    arguments.require_history(targets, switch.is_on())
+    arguments.require_history(targets, recorder.on)
     if is_symbolic(tensors[0]):
         asked = arguments.last_request_in_graph(tensors)
     else:
@@ -147,7 +150,7 @@ def _post_mortem(namespace: dict[str, Any], owners: Owners) -> list[Question | R
     found: list[Question | Reading] = []
     for run in last_step.runs:
         if asked := run.request():
-            arguments.require_history(asked.targets, recording=True)
+            arguments.require_history(asked.targets, was_recording=True)
             found.append(_of_request(asked))
         elif run.settled is not None:
             found.append(run.settled)
@@ -157,12 +160,14 @@ def _post_mortem(namespace: dict[str, Any], owners: Owners) -> list[Question | R
         late = (_RECOVERED,) if requests[0].graph.building_function else ()
         return [_of_request(asked, *late) for asked in requests]
     keras_step.require_tensorflow_backend()
+    if stopped := arguments.why_not_recording():
+        raise CheckError(f"no gradient request was seen. {stopped}")
     if recover.cells_with_tapes():
         raise CheckError(
             "no gradient has been asked for since gradviz was loaded, and eager code leaves no "
             f"graph behind. {arguments.rerun_advice()}"
         )
-    raise CheckError(
+    raise NothingRecorded(
         "nothing has been recorded yet. Run the cell that computes the gradient (tape.gradient, "
         "minimize or fit) first, or name the loss: %gradcheck loss"
     )

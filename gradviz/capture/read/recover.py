@@ -9,9 +9,9 @@ from typing import Any
 from tensorflow.python.framework import func_graph, ops
 
 from gradviz.capture.functions import last_op_id
-from gradviz.capture.origins import origin
-from gradviz.capture.read import code, naming
-from gradviz.capture.read.graphs import is_backward
+from gradviz.capture.origins import TRACER, origin
+from gradviz.capture.read import code, naming, variables
+from gradviz.capture.read.needs import is_backward
 from gradviz.capture.read.owners import Owners, instances
 from gradviz.capture.read.tracebacks import stack_of
 from gradviz.capture.record.nodes import Resource, TapeRecord, ref_of, split
@@ -56,7 +56,7 @@ def _v1_requests(namespace: dict[str, Any]) -> list[Asked]:
             if isinstance(loss, ops.SymbolicTensor) and not loss.graph.building_function:
                 sources = _written_sources(call, namespace)
                 if len(call.args) == 1 and not any(k.arg == "var_list" for k in call.keywords):
-                    sources = tuple(flat_tensors(loss.graph.get_collection("trainable_variables")))
+                    sources = variables.collected(loss.graph)
                 stack, version = ((file, call.lineno, "<module>"),), last_op_id(loss.graph)
                 return [Asked((loss,), sources, "graph", None, stack, False, loss.graph, version)]
     return []
@@ -96,7 +96,7 @@ def _ops_by_line(graph: Any) -> Lines:
     lines: Lines = {}
     for group in by_traceback.values():
         for file, line, function in stack_of(group[0]):
-            if function in ("func_graph_from_py_func", "update_state"):  # a metric is no loss
+            if function in (TRACER, "update_state"):  # a metric is no loss
                 break
             if origin(file) == "user" or function == "train_step":
                 lines.setdefault((file, line), []).extend(group)
@@ -156,7 +156,7 @@ def _look_up(node: ast.expr, namespace: dict[str, Any]) -> Any:
 def _keras_weights(graph: Any, owners: Owners) -> tuple[Any, ...]:
     handles = [outer for outer, _ in graph.captures if isinstance(outer, ops.EagerTensor)]
     resources = [split(ref_of(handle))[0] for handle in handles]
-    pairs = ((r, r.variable()) for r in resources if isinstance(r, Resource) and r.variable)
+    pairs = ((r, r.live()) for r in resources if isinstance(r, Resource))
     return tuple(
         resource
         for resource, variable in pairs

@@ -6,7 +6,7 @@ import ast
 import re
 from typing import Any
 
-from gradviz.capture.origins import origin
+from gradviz.capture.origins import TRACER, origin, runs_the_cell
 from gradviz.capture.read import code
 from gradviz.capture.read.libraries import Libraries, LibraryFrame
 from gradviz.capture.read.tracebacks import stack_of
@@ -67,16 +67,12 @@ class Sites:
         lines: list[tuple[str, int, str]] = []
         library = []
         for file, line, function in stack:
+            is_tracing = function in (TRACER, "function_def_to_graph")
+            if runs_the_cell(file, function) or (caller is not None and is_tracing):
+                break
             kind = origin(file)
-            if kind == "shell" and function == "run_code":
-                break
-            if caller is not None and function in (
-                "func_graph_from_py_func",
-                "function_def_to_graph",
-            ):
-                break
             if kind == "user":
-                lines.append((file, line, function))
+                lines.append((file, code.true_line(file, line, function), function))
             elif kind == "library" and not lines:
                 library.append(LibraryFrame(file, line, function))
         call = self._libraries.call_name(library)

@@ -7,34 +7,32 @@ import weakref
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.python.framework import ops
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
 
-from gradviz.capture.origins import origin
+from gradviz.capture.origins import TRACER, origin
 from gradviz.capture.record.nodes import Resource, ref_of, split
 from gradviz.capture.record.notes import Binding
+from gradviz.capture.record.stacks import callers
 
 
 def of_current_trace() -> tuple[Binding, ...]:
     found: dict[int, Binding] = {}
-    frame: FrameType | None = sys._getframe()
     traced: list[FrameType] = []
     inner: list[FrameType] = []
-    while frame is not None:
-        if frame.f_code.co_name == "func_graph_from_py_func":
+    for frame in callers(sys._getframe()):
+        if frame.f_code.co_name == TRACER:
             traced += inner
             inner = []
         inner.append(frame)
-        frame = frame.f_back
     for frame in traced:
         if origin(frame.f_code.co_filename) in ("user", "generated"):
             for name in _global_names(frame.f_code, frame.f_globals, set()):
                 _bind(found, name, frame.f_globals[name], frame.f_globals)
     for frame in inner:
-        if (
-            frame.f_code.co_name in ("fit", "train_on_batch")
-            and "keras" in frame.f_code.co_filename
-        ):
+        code = frame.f_code
+        if code.co_name in ("fit", "train_on_batch") and "keras" in code.co_filename:
             model = frame.f_locals.get("self")
             _bind(found, getattr(model, "name", "model"), model, None)
     return tuple(found.values())
@@ -57,7 +55,7 @@ def trainable_resources(model: Any) -> list[Resource] | None:
 
 
 def _bind(found: dict[int, Binding], name: str, model: Any, where: dict[str, Any] | None) -> None:
-    with ops.init_scope():
+    with tf.init_scope():
         resources = trainable_resources(model)
     if resources is not None:
         trainable = frozenset(resource.seq for resource in resources)

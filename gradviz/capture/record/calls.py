@@ -7,12 +7,12 @@ from collections.abc import Hashable
 from types import FrameType
 from typing import Any
 
-from tensorflow.python.util import nest
+import tensorflow as tf
 
 from gradviz.capture.functions import writers
 from gradviz.capture.record.nodes import Ref
 from gradviz.capture.record.notes import Asked, requests_in
-from gradviz.capture.record.stacks import Stack
+from gradviz.capture.record.stacks import Stack, callers
 from gradviz.capture.record.state import thread
 from gradviz.capture.record.steps import last_step
 
@@ -42,7 +42,7 @@ class Body:
         self.function = weakref.ref(function)
         self.name: str = graph.name
         # Any outputs after these serve its backward pass.
-        self.results = len(nest.flatten(graph.structured_outputs, expand_composites=True))
+        self.results = len(tf.nest.flatten(graph.structured_outputs, expand_composites=True))
         self._requests: list[tuple[weakref.ref[Asked], Hashable]] = [
             (weakref.ref(asked), last_step.key_for(asked)) for asked in requests_in(graph)
         ]
@@ -70,11 +70,6 @@ class Body:
                 last_step.add(asked, key)
 
 
-def body_of_call(frame: FrameType | None) -> Body | None:
-    for _ in range(8):
-        if frame is None:
-            break
-        if frame.f_code.co_name == "_call_flat":
-            return Body(frame.f_locals["self"])
-        frame = frame.f_back
-    return None
+def body_of_call(frame: FrameType) -> Body | None:
+    call = next((f for f in callers(frame, 8) if f.f_code.co_name == "_call_flat"), None)
+    return None if call is None else Body(call.f_locals["self"])

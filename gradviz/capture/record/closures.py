@@ -8,9 +8,10 @@ from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
-from tensorflow.python.framework import dtypes, ops, tensor_shape
+import tensorflow as tf
+from tensorflow.python.framework import ops
 
-_PLAIN = (int, float, complex, str, bytes, np.generic, dtypes.DType, tensor_shape.TensorShape)
+_PLAIN = (int, float, complex, str, bytes, np.generic, tf.DType, tf.TensorShape)
 _DEEPEST = 8
 _LARGEST_ARRAY = 1 << 20  # bytes
 
@@ -19,16 +20,11 @@ class Gone(Exception):
     """Something that the function needs has been freed."""
 
 
-class Detached:
-    """`value`, taken apart. `hold` decides how each tensor in it is held."""
+def detach(value: Any, hold: Callable[[Any], Any], depth: int = 0) -> Callable[[], Any]:
+    """Takes `value` apart, and returns what rebuilds it. `hold` decides how a tensor is held."""
 
-    def __init__(self, value: Any, hold: Callable[[Any], Any]) -> None:
-        self.rebuild = _detach(value, hold, 0)
-
-
-def _detach(value: Any, hold: Callable[[Any], Any], depth: int) -> Callable[[], Any]:
     def part(inner: Any) -> Callable[[], Any]:
-        return _detach(inner, hold, depth + 1)
+        return detach(inner, hold, depth + 1)
 
     kind = type(value)
     if value is None or isinstance(value, _PLAIN):

@@ -11,8 +11,8 @@ from tensorflow.python.framework import ops
 
 from gradviz.capture.record import stacks
 from gradviz.capture.record.history import history
-from gradviz.capture.record.nodes import KEY, Exit, Node, attach, layout_of, ref_of, split, tick
-from gradviz.capture.record.ops import NUMBER, mark_foreign
+from gradviz.capture.record.nodes import KEY, Exit, Node, layout_of, split, tick
+from gradviz.capture.record.ops import NUMBER, mark_foreign, record_call
 from gradviz.capture.record.state import give_up, guarded, recorder, thread
 from gradviz.capture.record.values import values
 
@@ -67,16 +67,7 @@ def numpy_function(
 
 @guarded
 def _record_numpy_function(inputs: Any, results: Any) -> None:
-    """Eagerly it is no op at all, only a call; make it the op that it is in a graph."""
     outputs = [t for t in (results if isinstance(results, list) else [results]) if t is not None]
     tensors = (getattr(value, "handle", value) for value in inputs)
     given = [tensor for tensor in tensors if isinstance(tensor, ops.EagerTensor)]
-    refs = tuple(map(ref_of, given))
-    flags = 0
-    for ref in refs:
-        flags |= split(ref)[0].flags
-    stack, scope = stacks.capture(sys._getframe())[0], context.context().scope_name
-    node = Node("PyFunc", refs, layout_of(outputs), stack, (), scope, thread.tapes, flags)
-    history.add(node)
-    attach(node, outputs)
-    values.of_op(node, given, outputs, True)
+    values.of_op(record_call("PyFunc", given, outputs, sys._getframe()), given, outputs, True)

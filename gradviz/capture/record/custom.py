@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
 
-from tensorflow.python.eager import context
+import tensorflow as tf
 
 from gradviz.capture.record import stacks
-from gradviz.capture.record.history import history
-from gradviz.capture.record.nodes import Node, attach, layout_of, ref_of, split
+from gradviz.capture.record.ops import record_call
 from gradviz.capture.record.state import guarded, thread
 from gradviz.capture.record.values import values
 
@@ -54,29 +53,20 @@ def _record(
 ) -> Custom | None:
     if not outputs:
         return None
-    note = None
-    if name != "_copy":
-        backward = getattr(caller.f_locals.get("grad_fn"), "__code__", None)
-        note = Custom(name, len(outputs), backward)
-    refs = tuple(map(ref_of, (*outputs, *inputs) if note else inputs))
-    flags = 0
-    for ref in refs:
-        flags |= split(ref)[0].flags
-    stack, scope = stacks.capture(caller)[0], context.context().scope_name
-    op_type = CUSTOM if note else "Identity"
-    node = Node(op_type, refs, layout_of(outputs), stack, (), scope, thread.tapes, flags, note)
-    history.add(node)
-    attach(node, outputs)
-    if note:
-        code = {name: caller.f_locals.get(name) for name in ("f", "args", "kwargs")}
-        values.of_custom(node, (*outputs, *inputs), outputs, {**code, "backward": gradient})
-    else:
-        values.of_op(node, inputs, outputs, False)
+    if name == "_copy":
+        values.of_op(record_call("Identity", inputs, outputs, caller), inputs, outputs, False)
+        return None
+    known = caller.f_locals
+    note = Custom(name, len(outputs), getattr(known.get("grad_fn"), "__code__", None))
+    node = record_call(CUSTOM, (*outputs, *inputs), outputs, caller, note)
+    code = {part: known.get(part) for part in ("f", "args", "kwargs")}
+    values.of_custom(node, (*outputs, *inputs), outputs, {**code, "backward": gradient})
     return note
 
 
 def _observed(backward: Callable[..., Any], note: Custom) -> Callable[..., Any]:
     def observed_backward(*upstream: Any) -> Any:
+        __tracebackhide__ = True
         gradients = backward(*upstream)
         note.missing = tuple(gradient is None for gradient in gradients)
         return gradients
@@ -86,13 +76,10 @@ def _observed(backward: Callable[..., Any], note: Custom) -> Callable[..., Any]:
 
 @guarded
 def note_py_function_gradient(results: Any) -> None:
-    frame = sys._getframe()
-    for _ in range(8):
+    for frame in stacks.callers(sys._getframe(), 8):
         if frame.f_code.co_name == "eagerly_executed_grad":
-            token = frame.f_locals["token"]
             if len(py_function_missing) > 1_000:
                 py_function_missing.clear()
-            key = token.decode() if isinstance(token, bytes) else token
-            py_function_missing[key] = tuple(result is None for result in results)
+            token = tf.compat.as_str(frame.f_locals["token"])
+            py_function_missing[token] = tuple(result is None for result in results)
             return
-        frame = frame.f_back or frame

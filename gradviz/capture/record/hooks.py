@@ -5,17 +5,18 @@ from __future__ import annotations
 import importlib
 import warnings
 from collections.abc import Callable
-from functools import update_wrapper
 from typing import Any, NamedTuple
 
-from tensorflow.python.eager import context, execute
+from tensorflow.python.eager import context, execute, record
 from tensorflow.python.framework import ops
 
+from gradviz.capture import unknown
 from gradviz.capture.record import (
     crossings,
     custom,
     lifetimes,
     optimizers,
+    patches,
     replicas,
     requests,
     sessions,
@@ -29,7 +30,7 @@ from gradviz.capture.record.state import guarded, recorder, thread
 class Hook(NamedTuple):
     module: str  # below tensorflow.python
     name: str
-    around: Callable[..., Any]  # takes the original function, then its arguments
+    around: patches.Around
     feature: str  # what is lost without it
 
 
@@ -51,38 +52,34 @@ HOOKS = (
     Hook("ops.script_ops", "py_func_common", crossings.numpy_function, "eager numpy_function"),
     Hook("client.session", "BaseSession._run", sessions.run, "values in TF1 graphs"),
     Hook("client.session", "BaseSession.close", sessions.close, "values in TF1 graphs"),
-    *(Hook(*row) for row in (*lifetimes.HOOKS, *replicas.HOOKS)),
+    Hook("framework.ops", "Graph._create_op_helper", lifetimes.new_op, "quick lines of graph ops"),
+    Hook("distribute.values", "DistributedVariable.__init__", replicas.new_variable, "replicas"),
 )
 
-_installed: list[tuple[Any, str, Any, Any]] = []
+_unwraps: list[Callable[[], None]] = []
 
 
 def install() -> None:
     if not recorder.on and context.context()._initialized:
         Node.first_tensor_id = ops.uid()
-    recorder.on, recorder.fault = True, None
-    if not _installed:
-        missing = {hook.feature for hook in HOOKS if _locate(hook) is None}
-        for hook in HOOKS:
-            if hook.feature not in missing:
-                _wrap(hook)
-        if missing:
-            warnings.warn(
-                f"gradviz does not know this TensorFlow fully. Off: {', '.join(sorted(missing))}. "
-                "The rest works.",
-                stacklevel=2,
-            )
     tapes.listen()
+    if not _unwraps:
+        places = {hook: _locate(hook) for hook in HOOKS}
+        missing = {hook.feature for hook, place in places.items() if place is None}
+        for hook, place in places.items():
+            if place is not None and hook.feature not in missing:
+                _unwraps.append(patches.wrap(*place, hook.around))
+        if missing:
+            warnings.warn(unknown.off(*sorted(missing)), stacklevel=2)
+    recorder.on, recorder.fault = True, None
 
 
 def uninstall() -> None:
     recorder.on = False
     thread.tapes = ()
     optimizers.uninstall()
-    while _installed:
-        owner, name, original, wrapper = _installed.pop()
-        if getattr(owner, name) is wrapper:  # else another tool has wrapped ours, which now idles
-            setattr(owner, name, original)
+    while _unwraps:
+        _unwraps.pop()()
     callbacks = context.context().op_callbacks
     if on_op in callbacks:
         callbacks.remove(on_op)
@@ -95,33 +92,14 @@ def begin_cell() -> None:
     recorder.cell += 1
     # Ctrl-C can land between a flag's change and the `finally` that would undo it.
     thread.paused, thread.requests = False, 0
+    if not record.could_possibly_record():
+        thread.tapes = ()
     tapes.listen()
 
 
 def _locate(hook: Hook) -> tuple[Any, str] | None:
-    *classes, name = hook.name.split(".")
     try:
-        owner = importlib.import_module(f"tensorflow.python.{hook.module}")
-        for part in classes:
-            owner = getattr(owner, part)
-    except (ImportError, AttributeError):
+        module = importlib.import_module(f"tensorflow.python.{hook.module}")
+    except ImportError:
         return None
-    return (owner, name) if hasattr(owner, name) else None
-
-
-def _wrap(hook: Hook) -> None:
-    located = _locate(hook)
-    assert located is not None
-    owner, name = located
-    original, around = getattr(owner, name), hook.around
-
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True  # IPython and pytest leave this frame out
-        if recorder.on:
-            return around(original, *args, **kwargs)
-        return original(*args, **kwargs)
-
-    update_wrapper(wrapper, original)
-    wrapper.__dict__["autograph_info__"] = None  # AutoGraph must call it, not convert it
-    setattr(owner, name, wrapper)
-    _installed.append((owner, name, original, wrapper))
+    return patches.locate(module, hook.name)

@@ -14,6 +14,7 @@ from typing import Any
 
 from gradviz.capture.record import stacks
 from gradviz.capture.record.stacks import Stack
+from gradviz.capture.record.state import guarded
 
 
 @dataclass
@@ -31,9 +32,16 @@ def stacks_in(graph: Any) -> GraphStacks:
     return found
 
 
-def _new_op(original: Callable[..., Any], graph: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+def new_op(original: Callable[..., Any], graph: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    _keep_code(graph, op._id, sys._getframe(2))
+    return original(graph, op, *args, **kwargs)
+
+
+@guarded
+def _keep_code(graph: Any, op_id: int, maker: FrameType) -> None:
     codes = stacks.codes
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = maker
     places: list[int] = []
     while frame is not None:
         code = frame.f_code
@@ -41,10 +49,6 @@ def _new_op(original: Callable[..., Any], graph: Any, op: Any, *args: Any, **kwa
         places += id(code), frame.f_lasti
         frame = frame.f_back
     known = stacks_in(graph)
-    known.first_kept = min(known.first_kept, op._id)
-    if sys._getframe(2).f_code.co_name == "_create_op_internal":  # not imported, with its own stack
-        known.hashes[op._id] = hash(tuple(places))
-    return original(graph, op, *args, **kwargs)
-
-
-HOOKS = (("framework.ops", "Graph._create_op_helper", _new_op, "quick lines of graph ops"),)
+    known.first_kept = min(known.first_kept, op_id)
+    if maker.f_code.co_name == "_create_op_internal":  # not imported, with its own stack
+        known.hashes[op_id] = hash(tuple(places))

@@ -86,6 +86,10 @@ class Resource(Node):
         self.requested = False
         self.written: Written | None = None
 
+    def live(self) -> Any:
+        """Its variable; None if it has none, or that has been freed."""
+        return self.variable and self.variable()
+
     def adopt(self, handle: Any) -> None:
         """Take the facts of the variable that owns `handle`, which may outlive it."""
         owner = handle.__dict__.get("_parent_trackable")

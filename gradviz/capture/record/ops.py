@@ -173,6 +173,21 @@ def _record_step(body: Body, inputs: Any, outputs: Any, frame: FrameType) -> Non
     kept.of_traced_step(node, inputs if body.captures_values else inputs[:count], outputs)
 
 
+def record_call(
+    op_type: str, inputs: Any, outputs: Any, frame: FrameType, note: Any = None
+) -> Node:
+    """For what is an op in a graph, and eagerly only a call that no op callback sees."""
+    refs = tuple(map(ref_of, inputs))
+    flags = 0
+    for ref in refs:
+        flags |= split(ref)[0].flags
+    stack, scope = stacks.capture(frame)[0], context.context().scope_name
+    node = Node(op_type, refs, layout_of(outputs), stack, (), scope, thread.tapes, flags, note)
+    history.add(node)
+    attach(node, outputs)
+    return node
+
+
 def _given(kind: _Kind, frame: FrameType, count: int) -> list[Any]:
     """The op's inputs as the caller gave them. The fast path converts them out of our sight."""
     given: list[Any] = []
@@ -211,15 +226,14 @@ def mark_foreign(tensor: Any, value: Any, stack: Stack | None = None) -> Node | 
     return node
 
 
-def _is_on_tape_anyway(kind: _Kind, frame: FrameType | None) -> bool:
+def _is_on_tape_anyway(kind: _Kind, frame: FrameType) -> bool:
     """TensorFlow pauses its tapes around these, and records them by other means."""
     if kind.type is CALL or kind.type == "StopGradient":
         return True
-    while frame is not None:
-        if frame.f_code.co_name == "inner" and "custom_gradient" in frame.f_code.co_filename:
-            return True  # recompute_grad
-        frame = frame.f_back
-    return False
+    return any(  # within recompute_grad
+        caller.f_code.co_name == "inner" and "custom_gradient" in caller.f_code.co_filename
+        for caller in stacks.callers(frame)
+    )
 
 
 def _write(node: Node, target: Ref) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
-from gradviz.capture.record.state import recorder, thread, unheard
+from gradviz.capture.record import patches
+from gradviz.capture.record.state import guarded, thread, unheard
 from gradviz.capture.record.steps import last_step
 
-_wrapped: dict[tuple[Any, str], Any] = {}
+_unwraps: dict[tuple[Any, str], Callable[[], None]] = {}
 _modules_seen = 0
 _has_warned = False
 
@@ -27,26 +27,22 @@ def _apply(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 def _filter_missing(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Here Keras warns that "Gradients do not exist"."""
     __tracebackhide__ = True
-    global _has_warned
-    _has_warned = any(run.broken for run in last_step.runs)
+    _note_warning()
     return original(*args, **kwargs)
 
 
+@guarded
+def _note_warning() -> None:
+    global _has_warned
+    _has_warned = any(run.broken for run in last_step.runs)
+
+
+# Keras 3 has the first two; Keras 2 has the others, under either name.
 _HOOKS = (
-    ("keras.src.optimizers.base_optimizer", "BaseOptimizer.apply", _apply),
-    (
-        "keras.src.optimizers.base_optimizer",
-        "BaseOptimizer._filter_empty_gradients",
-        _filter_missing,
-    ),
-    *(
-        (f"{keras_2}.src.optimizers.{module}", name, around)
-        for keras_2 in ("keras", "tf_keras")
-        for module, name, around in (
-            ("optimizer", "_BaseOptimizer.apply_gradients", _apply),
-            ("utils", "filter_empty_gradients", _filter_missing),
-        )
-    ),
+    ("base_optimizer", "BaseOptimizer.apply", _apply),
+    ("base_optimizer", "BaseOptimizer._filter_empty_gradients", _filter_missing),
+    ("optimizer", "_BaseOptimizer.apply_gradients", _apply),
+    ("utils", "filter_empty_gradients", _filter_missing),
 )
 
 
@@ -55,22 +51,18 @@ def install() -> None:
     if _modules_seen == len(sys.modules):
         return
     _modules_seen = len(sys.modules)
-    for module, path, around in _HOOKS:
-        holder, _, name = path.rpartition(".")
-        owner = (
-            getattr(sys.modules.get(module), holder, None) if holder else sys.modules.get(module)
-        )
-        if hasattr(owner, name) and (owner, name) not in _wrapped:
-            original = _wrapped[owner, name] = getattr(owner, name)
-            setattr(owner, name, _wrapper(original, around))
+    for keras in ("keras", "tf_keras"):
+        for module, path, around in _HOOKS:
+            place = patches.locate(sys.modules.get(f"{keras}.src.optimizers.{module}"), path)
+            if place is not None and place not in _unwraps:
+                _unwraps[place] = patches.wrap(*place, around)
 
 
 def uninstall() -> None:
     global _modules_seen
     _modules_seen = 0
-    while _wrapped:
-        (owner, name), original = _wrapped.popitem()
-        setattr(owner, name, original)
+    while _unwraps:
+        _unwraps.popitem()[1]()
 
 
 def take_warning() -> bool:
@@ -78,13 +70,3 @@ def take_warning() -> bool:
     global _has_warned
     warned, _has_warned = _has_warned, False
     return warned
-
-
-def _wrapper(original: Any, around: Callable[..., Any]) -> Any:
-    @wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        return around(original, *args, **kwargs) if recorder.on else original(*args, **kwargs)
-
-    wrapper.__dict__["autograph_info__"] = None
-    return wrapper

@@ -43,18 +43,7 @@ def _tower(loss: Any) -> str:
     return tower_in(op.name.split("/")[:-1]) or (device and f"the tower on {device}")
 
 
-def _new_distributed_variable(
-    original: Callable[..., None], variable: Any, *args: Any, **kwargs: Any
-) -> None:
+def new_variable(original: Callable[..., None], variable: Any, *args: Any, **kwargs: Any) -> None:
+    __tracebackhide__ = True
     original(variable, *args, **kwargs)
     guarded(merge_copies)(variable)
-
-
-HOOKS = (
-    (
-        "distribute.values",
-        "DistributedVariable.__init__",
-        _new_distributed_variable,
-        "joining mirrored variables",
-    ),
-)

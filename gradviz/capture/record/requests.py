@@ -6,12 +6,13 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, Literal
 
+import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import composite_tensor_gradient, ops
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
-from tensorflow.python.util import nest
 
 from gradviz.capture.functions import last_op_id
 from gradviz.capture.origins import origin
@@ -42,11 +43,7 @@ def tape_gradient(
     original: Callable[..., Any], tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any
 ) -> Any:
     __tracebackhide__ = True
-
-    def ask() -> Any:
-        __tracebackhide__ = True
-        return original(tape, target, sources, *args, **kwargs)
-
+    ask = partial(original, tape, target, sources, *args, **kwargs)
     if getattr(tape, "record", None) is None:
         results = _nested(ask)
         custom.note_py_function_gradient(results)
@@ -57,15 +54,10 @@ def tape_gradient(
 def jacobian(
     original: Callable[..., Any], tape: Any, target: Any, *args: Any, **kwargs: Any
 ) -> Any:
+    __tracebackhide__ = True
+    ask = partial(original, tape, target, *args, **kwargs)
     sources = args[0] if args else kwargs.get("sources", kwargs.get("source"))
     zeros = original.__name__ == "batch_jacobian" or _zeros_wanted(args[1:], kwargs)
-
-    __tracebackhide__ = True
-
-    def ask() -> Any:
-        __tracebackhide__ = True
-        return original(tape, target, *args, **kwargs)
-
     return _request(ask, "tape", tape._tape, target, sources, zeros)
 
 
@@ -73,11 +65,7 @@ def graph_gradients(
     original: Callable[..., Any], ys: Any, xs: Any, *args: Any, **kwargs: Any
 ) -> Any:
     __tracebackhide__ = True
-
-    def ask() -> Any:
-        __tracebackhide__ = True
-        return original(ys, xs, *args, **kwargs)
-
+    ask = partial(original, ys, xs, *args, **kwargs)
     if context.executing_eagerly():
         return ask()
     if "src_graph" not in kwargs:
@@ -94,14 +82,12 @@ def graph_gradients(
 @guarded
 def note_step_without_weights(tape: TapeRecord) -> None:
     """Keras 3 asks for no gradient when nothing is trainable; count that as asking for none."""
-    frame = sys._getframe()
-    for _ in range(7):
+    for frame in stacks.callers(sys._getframe(), 7):
         if frame.f_code.co_name == "train_step" and origin(frame.f_code.co_filename) == "library":
             values = frame.f_locals
             if not getattr(values.get("self"), "trainable_weights", True):
                 _finish(_begin("tape", tape, values.get("loss"), [], False), [], None)
             return
-        frame = frame.f_back or frame
 
 
 def _zeros_wanted(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -137,23 +123,22 @@ def _request(
     except Exception as error:
         _finish(asked, None, error)
         raise
-    _finish(asked, results, None)
-    _keep_values(asked, target, results)
+    _finish(asked, results, None, target)
     return results
 
 
 def flat_tensors(values: Any) -> list[Any]:
     """Tensors, as TensorFlow differentiates them: handles for variables, values for composites."""
     tensors = []
-    for value in values if type(values) is list else nest.flatten(values):
+    for value in values if type(values) is list else tf.nest.flatten(values):
         if isinstance(value, ops.EagerTensor | ops.SymbolicTensor):
             tensors.append(value)
         elif is_resource_variable(value):
             tensors.append(_handle_of(value))
         elif hasattr(value, "_ref"):
             tensors.append(value._ref())
-        elif nest.is_nested(value):
-            tensors += flat_tensors(nest.flatten(value))
+        elif tf.nest.is_nested(value):
+            tensors += flat_tensors(tf.nest.flatten(value))
         elif hasattr(value, "__composite_gradient__"):
             tensors += composite_tensor_gradient.get_flat_tensors_for_gradients([value])
         elif hasattr(value, "dense_shape"):
@@ -193,7 +178,7 @@ def _begin(
             node.requested = True
     graph = next((t.graph for t in targets if isinstance(t, ops.SymbolicTensor)), None)
     if graph is None and not context.executing_eagerly():
-        graph = ops.get_default_graph()
+        graph = tf.compat.v1.get_default_graph()
     if graph is None:
         for tensor in targets:
             tensor.__dict__[ASKED] = asked
@@ -210,13 +195,13 @@ def _begin(
 
 
 @guarded
-def _finish(asked: Asked | None, results: Any, error: Exception | None) -> None:
+def _finish(asked: Asked | None, results: Any, error: Exception | None, target: Any = ()) -> None:
     if asked is None:
         return
     if error is not None:
         asked.failure = _failure(error)
     asked.end = tick() if asked.graph is None else last_op_id(asked.graph)
-    gradients = results if type(results) is list else nest.flatten(results)
+    gradients = results if type(results) is list else tf.nest.flatten(results)
     if error is None and len(gradients) == len(asked.sources or ()):
         asked.missing = tuple([gradient is None for gradient in gradients])
     optimizers.install()
@@ -224,16 +209,9 @@ def _finish(asked: Asked | None, results: Any, error: Exception | None) -> None:
     if asked.graph is None and not thread.tapes:
         _mark_results(asked, gradients)
         history.end_step(asked.targets)
-
-
-@guarded
-def _keep_values(asked: Asked | None, target: Any, results: Any) -> None:
-    if asked is None or asked.missing is None:
-        return
-    if asked.graph is None:
-        gradients = results if type(results) is list else nest.flatten(results)
+    if asked.missing is not None and asked.graph is None:
         kept.of_request(asked, flat_tensors(target), gradients)
-    elif asked.graph.building_function:
+    elif asked.missing is not None and asked.graph.building_function:
         kept.of_trace(asked)
 
 
@@ -256,6 +234,6 @@ def _failure(error: Exception) -> Failure | None:
             found = Failure(values["op_name"], id(values["attr_tuple"]), message)
         elif frame.f_code.co_name == "_GradientsHelper":
             op = frame.f_locals.get("op")
-            if isinstance(op, ops.Operation):
+            if isinstance(op, tf.Operation):
                 found = Failure(op.type, id(op), message)
     return found

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from tensorflow.python.framework import ops
-from tensorflow.python.util import nest
+import tensorflow as tf
 
 from gradviz.capture.record.nodes import KEY
-from gradviz.capture.record.state import guarded, thread
+from gradviz.capture.record.state import guarded, paused, thread
 from gradviz.settings import settings
 
 _RUNS = "_gradviz_runs"  # on a graph
@@ -93,8 +93,8 @@ def train_ops(graph: Any, fetches: Any) -> set[str]:
         return set()
     return {
         fetch.name
-        for fetch in nest.flatten(fetches)
-        if isinstance(fetch, ops.Operation)
+        for fetch in tf.nest.flatten(fetches)
+        if isinstance(fetch, tf.Operation)
         and fetch._id > notes.requests[0].version
         and not fetch.name.startswith("init")
     }
@@ -107,17 +107,16 @@ def _note_close(session: Any) -> None:
         runs.final_weights = read_weights(session, settings.max_bytes // 2)
 
 
-def read_weights(session: Any, room: int) -> dict[str, Any]:
+def read_weights(session: Any, room: int = sys.maxsize) -> dict[str, Any]:
     """The variables' values, by the name of their op. This adds no op to the graph."""
-    keys = ops.GraphKeys
+    keys = tf.compat.v1.GraphKeys
     kinds = (keys.TRAINABLE_VARIABLES, keys.GLOBAL_VARIABLES, keys.LOCAL_VARIABLES)
     wanted = {}
     for variable in (v for kind in kinds for v in session.graph.get_collection(kind)):
         size = (variable.shape.num_elements() or 0) * variable.dtype.base_dtype.size
         if size <= room and variable.op.name not in wanted:
             wanted[variable.op.name], room = variable, room - size
-    before, thread.paused = thread.paused, True
-    try:
+    with paused():
         with suppress(Exception):
             return dict(session.run(wanted))
         found = {}
@@ -125,5 +124,3 @@ def read_weights(session: Any, room: int) -> dict[str, Any]:
             with suppress(Exception):  # not initialised
                 found[name] = session.run(variable)
         return found
-    finally:
-        thread.paused = before

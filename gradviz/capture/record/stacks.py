@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+import sys
+from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
 from tensorflow.python.util import tf_stack
 
-from gradviz.capture.origins import origin
+from gradviz.capture.origins import origin, runs_the_cell
 
 # Innermost first: pairs of (code id, instruction offset) laid end to end, with LIBRARY as the
 # offset of library frames. Under AutoGraph, one (file, line, function) for each frame instead.
@@ -77,6 +79,13 @@ def enclosing_loss(frame: FrameType | None) -> FrameType | None:
     return None
 
 
+def callers(frame: FrameType | None, most: int = sys.maxsize) -> Iterator[FrameType]:
+    """`frame`, then those that called it."""
+    while frame is not None and most:
+        yield frame
+        frame, most = frame.f_back, most - 1
+
+
 def loss_parameters(code: CodeType) -> tuple[str, str] | None:
     """The names under which a loss function takes its labels and its predictions."""
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -87,8 +96,8 @@ def loss_parameters(code: CodeType) -> tuple[str, str] | None:
 
 def _classify(code: CodeType) -> int:
     role = _ROLES[origin(code.co_filename)]
-    if role == _SHELL and code.co_name != "run_code":
-        role = _SKIP  # a magic such as %%time, with the user's cell still to come
+    if role == _SHELL and not runs_the_cell(code.co_filename, code.co_name):
+        role = _SKIP
     named_like_loss = _LOSS_NAME.search(code.co_name) and "metrics" not in code.co_filename
     if role == _LIBRARY and named_like_loss and loss_parameters(code):
         role = _LOSS

@@ -61,6 +61,13 @@ def guarded(observe: Callable[P, R]) -> Callable[P, R | None]:
     return safely
 
 
+@guarded
+def _only_ours() -> list[Any] | None:
+    """In a graph, or beside another tool's, the callbacks are left as they are."""
+    callbacks: list[Any] = context.context().op_callbacks
+    return callbacks if callbacks == [recorder.callback] and context.executing_eagerly() else None
+
+
 class unheard:
     """Pauses recording, and takes the op callback away, since even calling it costs."""
 
@@ -68,10 +75,7 @@ class unheard:
 
     def __enter__(self) -> None:
         self._was_paused, thread.paused = thread.paused, True
-        callbacks = context.context().op_callbacks
-        # In a graph, or beside another tool's, the callbacks are left as they are.
-        is_only_ours = callbacks == [recorder.callback] and context.executing_eagerly()
-        self._callbacks = callbacks if is_only_ours else []
+        self._callbacks = _only_ours() or []
         self._callbacks.clear()
 
     def __exit__(self, *_: object) -> None:

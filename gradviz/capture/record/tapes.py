@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.python.eager import context, execute, tape
 from tensorflow.python.framework import ops
 
@@ -29,22 +30,29 @@ def listen() -> None:
     execute.execute = execute.execute_with_callbacks
 
 
+# Our share comes before a tape opens and after it closes, so Ctrl-C in it leaves no tape open.
+
+
 def new_tape(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    opened = original(*args, **kwargs)
-    return _follow(opened, kwargs.get("watch_accessed_variables", True)) or opened
+    record = _new_record(kwargs.get("watch_accessed_variables", True))
+    if record is None:
+        return original(*args, **kwargs)
+    followed = FollowedTape(None)
+    followed.record = record
+    followed._tape = original(*args, **kwargs)._tape
+    return followed
 
 
 def resume_tape(original: Callable[..., Any], resumed: Any) -> None:
-    original(resumed)
     if isinstance(resumed, FollowedTape):
         _start(resumed.record)
+    original(resumed)
 
 
 def pause_tape(original: Callable[..., Any], ended: Any) -> None:
     original(ended)
     if isinstance(ended, FollowedTape):
-        thread.tapes = tuple(record for record in thread.tapes if record is not ended.record)
-        _end_span(ended.record)
+        _end(ended.record)
         requests.note_step_without_weights(ended.record)
 
 
@@ -55,33 +63,30 @@ def watch(original: Callable[..., Any], watcher: Any, value: Any) -> None:
 
 
 @guarded
-def _follow(opened: Any, watches_variables: bool) -> FollowedTape | None:
-    caller = sys._getframe()
-    for _ in range(7):
-        if caller.f_code.co_filename.endswith("script_ops.py"):
-            return None  # the private tape of a py_function, perhaps in a tf.data thread
-        caller = caller.f_back or caller
-    if thread.paused:
+def _new_record(watches_variables: bool) -> TapeRecord | None:
+    # A py_function has a private tape, perhaps in a tf.data thread.
+    files = (frame.f_code.co_filename for frame in stacks.callers(sys._getframe(), 7))
+    if thread.paused or any(file.endswith("script_ops.py") for file in files):
         return None
     listen()
-    followed = FollowedTape(opened._tape)
-    followed.record = TapeRecord(stacks.capture(sys._getframe())[0], watches_variables)
-    _start(followed.record)
-    return followed
+    record = TapeRecord(stacks.capture(sys._getframe())[0], watches_variables)
+    _start(record)
+    return record
 
 
 @guarded
 def _start(record: TapeRecord) -> None:
     thread.tapes = (*thread.tapes, record)
     if not context.executing_eagerly():
-        graph = ops.get_default_graph()
+        graph = tf.compat.v1.get_default_graph()
         notes_of(graph).spans.append((record, last_op_id(graph), None))
 
 
 @guarded
-def _end_span(record: TapeRecord) -> None:
+def _end(record: TapeRecord) -> None:
+    thread.tapes = tuple(other for other in thread.tapes if other is not record)
     if not context.executing_eagerly():
-        graph = ops.get_default_graph()
+        graph = tf.compat.v1.get_default_graph()
         notes = notes_of(graph)
         notes.spans = [
             (other, start, last_op_id(graph) if other is record and end is None else end)
@@ -92,7 +97,7 @@ def _end_span(record: TapeRecord) -> None:
 @guarded
 def _watched(record: TapeRecord, value: Any) -> None:
     tensor = getattr(value, "handle", value)
-    now = tick() if context.executing_eagerly() else last_op_id(ops.get_default_graph())
+    now = tick() if context.executing_eagerly() else last_op_id(tf.compat.v1.get_default_graph())
     if isinstance(tensor, ops.EagerTensor):
         node, port = split(ref_of(tensor))
         record.watched.setdefault((node.seq, port), now)

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from tensorflow.python.framework import dtypes, ops
-from tensorflow.python.ops import gen_resource_variable_ops
+import tensorflow as tf
+from tensorflow.python.framework import ops
 
-from gradviz.capture.record.closures import Detached
+from gradviz.capture.record.closures import detach
 from gradviz.capture.record.nodes import RESOURCE, Node, Output, Resource, Written, split, tick
-from gradviz.capture.record.state import recorder, thread
+from gradviz.capture.record.state import paused, recorder, thread
 from gradviz.settings import settings
 
 Key = int | tuple[int, int]  # a node's `seq`, with the port if that is not the first
@@ -26,7 +26,7 @@ _OVERHEAD = 1024  # the Python objects around one value
 _LOOSE_VALUE, _LOOSE_TOTAL = 1 << 18, 1 << 22  # bytes, for what runs outside any step
 _NO_CAP = 1 << 60
 _VARIANT = 21
-_ITEM_BYTES = {enum: dtypes.as_dtype(enum).size or 64 for enum in (*range(1, 20), 22, 23)}
+_ITEM_BYTES = {enum: tf.as_dtype(enum).size or 64 for enum in (*range(1, 20), 22, 23)}
 
 
 def key_of(node: Node, port: int = 0) -> Key:
@@ -233,7 +233,7 @@ class Values:
     def of_trace(self, asked: Any) -> None:
         """A step is being traced. If it then runs only once, these are the weights that it saw."""
         held = Held(0, settings.max_bytes // 2)
-        with ops.init_scope():
+        with tf.init_scope():
             _read_weights(held, asked.sources or ())
         earlier = self.next_weights if self.next_cell == recorder.cell else {}
         self.next_weights, self.next_cell = {**earlier, **held.tensors}, recorder.cell
@@ -244,7 +244,7 @@ class Values:
         held = self.current if thread.tapes else self.loose
         if held.room >= _OVERHEAD:
             held.room -= _OVERHEAD
-            held.customs[node.seq] = Detached(code, held.hold)
+            held.customs[node.seq] = detach(code, held.hold)
 
     def around(self, seq: int | None = None) -> list[Held]:
         """All that is held, the step in which the node with this `seq` ran first."""
@@ -261,8 +261,8 @@ def _read_weights(held: Held, sources: Iterable[Any]) -> None:
     """Those that no op showed: a traced function and a sparse lookup are given only the handle."""
     for source in sources:
         resource = source.node if type(source) is Written else source
-        if type(resource) is Resource and resource.seq not in held.tensors and resource.variable:
-            variable = resource.variable()
+        if type(resource) is Resource and resource.seq not in held.tensors:
+            variable = resource.live()
             if variable is None or (count := variable.shape.num_elements()) is None:
                 continue
             if count * variable.dtype.size <= held.weight_room:
@@ -272,14 +272,10 @@ def _read_weights(held: Held, sources: Iterable[Any]) -> None:
 
 def read_variable(variable: Any) -> Any:
     """Its value, unseen by tapes and by the recorder; None if it has none yet."""
-    before, thread.paused = thread.paused, True
-    try:
+    with paused(), suppress(Exception):
         handle = getattr(variable, "_primary", variable).handle  # a mirrored one's first copy
-        return gen_resource_variable_ops.read_variable_op(handle, variable.dtype)
-    except Exception:
-        return None
-    finally:
-        thread.paused = before
+        return tf.raw_ops.ReadVariableOp(resource=handle, dtype=variable.dtype)
+    return None
 
 
 _NOTHING = Held(0, 0)

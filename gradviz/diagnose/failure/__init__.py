@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from gradviz.diagnose.case import elsewhere, same_line
 from gradviz.diagnose.failure import devices, dtypes, feeds, general, shapes, symbolic
-from gradviz.diagnose.failure.failed import Failed, same_line
+from gradviz.diagnose.failure.failed import Failed
 from gradviz.diagnose.failure.nodes import shown_nodes
 from gradviz.diagnosis import Diagnosis, Finding
 from gradviz.graph import Graph
@@ -32,10 +33,6 @@ def diagnose_crash(graph: Graph) -> Diagnosis:
         fix=said.fix,
         nodes=tuple(places[op] for op in blamed),
         way=tuple(places[op] for op in next(iter(said.ways), ())),
-        related=tuple(
-            (label, line)
-            for label, line in dict.fromkeys(related)
-            if line is not None and not same_line(line, source)
-        ),
+        related=elsewhere(source, related),
     )
     return Diagnosis(failed.title, nodes, (), (finding,), graph.unseen, headline=said.headline)

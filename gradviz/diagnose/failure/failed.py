@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gradviz.diagnose.case import blamed_line, line_of
+from gradviz.diagnose.case import blamed_line, same_line
 from gradviz.graph import Edge, Frame, Graph, Spec
 
 LABELS = "y_true (the labels)"
@@ -50,7 +50,7 @@ class Failed:
         self.crash = graph.crash
         self.operands = graph.crash.operands
         self.op = graph.ops[graph.crash.op]
-        self.line = line_of(self.op) or graph.crash.run_at
+        self.line = self.op.site.line or graph.crash.run_at
         self.attrs = dict(self.op.attrs)
 
     @property
@@ -150,10 +150,6 @@ class Failed:
 
 def _plain(name: str) -> str:
     return name.lower().replace("_", "")
-
-
-def same_line(first: Frame | None, second: Frame | None) -> bool:
-    return first is not None and second is not None and first[:2] == second[:2]
 
 
 def capital(name: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from gradviz.diagnose.case import line_of, some_names
+from gradviz.diagnose.case import some_names
 from gradviz.diagnose.failure import fixes
 from gradviz.diagnose.failure.failed import Failed, Said, shape_text
 from gradviz.graph import Feed
@@ -41,11 +41,11 @@ def explain(failed: Failed) -> Said | None:
         fix=fixes.FEED.text(
             session=failed.session, fetch=crash.fetched_as or "...", feeds=", ".join(feeds)
         ),
-        related=[("Not fed", line_of(ops[feed.op])) for feed in missing[1:4]],
+        related=[("Not fed", ops[feed.op].site.line) for feed in missing[1:4]],
         ways=_ways_to_fetch(failed, [feed.op for feed in (*missing, *fed)]),
         blamed=tuple(feed.op for feed in missing),
         # TensorFlow names whichever it comes to first, which varies from run to run.
-        source=line_of(ops[missing[0].op]),
+        source=ops[missing[0].op].site.line,
     )
 
 

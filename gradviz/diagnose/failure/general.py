@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from gradviz.diagnose.case import line_of
+from gradviz.diagnose.case import same_line
 from gradviz.diagnose.failure import fixes
-from gradviz.diagnose.failure.failed import Failed, Origin, Said, same_line, shape_text
+from gradviz.diagnose.failure.failed import Failed, Origin, Said, shape_text
 
 _MOST_INPUTS = 3
 _UNINITIALISED = re.compile(
@@ -20,9 +20,8 @@ def explain(failed: Failed) -> Said:
         return _empty_loop(failed)
     if failed.crash.run_at and (found := _UNINITIALISED.search(said)):
         return _uninitialised(failed, found[1])
-    shown = [at for at in range(len(failed.operands)) if _is_worth_naming(failed, at)][
-        :_MOST_INPUTS
-    ]
+    worthy = [at for at in range(len(failed.operands)) if _is_worth_naming(failed, at)]
+    shown = worthy[:_MOST_INPUTS]
     names = [failed.name(position).removeprefix("its ") for position in shown]
     specs = (failed.operands[position].spec for position in shown)
     inputs = "; ".join(
@@ -77,7 +76,7 @@ def _empty_loop(failed: Failed) -> Said:
     following = {failed.crash.op: failed.crash.op}
     pending = [failed.crash.op]
     for start in pending:
-        if ops[start].role != "boundary" and not same_line(line_of(ops[start]), failed.line):
+        if ops[start].role != "boundary" and not same_line(ops[start].site.line, failed.line):
             break
         earlier = [edge.op for edge in ops[start].inputs if edge.op not in following]
         following.update(dict.fromkeys(earlier, start))
@@ -93,7 +92,7 @@ def _empty_loop(failed: Failed) -> Said:
             "empty. With no result to look at, TensorFlow cannot tell what shape to give."
         ),
         fix=fixes.GUARD_EMPTY.text(),
-        related=[("Input", line_of(ops[way[0]]))],
+        related=[("Input", ops[way[0]].site.line)],
         ways=[way],
     )
 

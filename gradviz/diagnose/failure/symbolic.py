@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
+from gradviz.diagnose import rewrite
 from gradviz.diagnose.failure import fixes
 from gradviz.diagnose.failure.failed import Failed, Said, capital
 
@@ -13,14 +12,6 @@ _USES = {
     "bool": ("as a Python bool", "Python cannot tell whether it is true", fixes.BRANCH_IN_GRAPH),
     "loop": ("as a Python sequence", "Python cannot count or loop over it", fixes.LOOP_IN_GRAPH),
     "keras": ("in a tf function", "only Keras layers and keras.ops take it", fixes.WRAP_IN_LAYER),
-}
-_SAME_IN_TENSORFLOW = {
-    **{name: f"tf.reduce_{name}" for name in ("mean", "sum", "max", "min", "prod")},
-    **{name: f"tf.{name}" for name in ("abs", "exp", "sqrt", "square", "tanh", "sin", "cos")},
-    **{name: f"tf.{name}" for name in ("maximum", "minimum", "where", "stack")},
-    "log": "tf.math.log",
-    "std": "tf.math.reduce_std",
-    "clip": "tf.clip_by_value",
 }
 
 
@@ -41,17 +32,7 @@ def explain(failed: Failed) -> Said | None:
         kind="op-failed" if misuse in ("keras", "loop") else "left-tensorflow",
         headline=f"A symbolic tensor was used {use}",
         message=message,
-        fix=fix.text(_without_numpy(failed) if misuse == "numpy" else None),
+        fix=fix.text(rewrite.with_tf_functions(failed.line) if misuse == "numpy" else None),
         related=[("Made at", origin.line) for origin in origins],
         ways=[origin.way for origin in origins],
     )
-
-
-def _without_numpy(failed: Failed) -> str | None:
-    """The user's line, if each NumPy call in it has a twin that takes the same arguments."""
-    code = failed.line.code if failed.line else ""
-    calls = re.compile(r"\b(?:np|numpy)\.([\w.]+)(?=\()")
-    names = calls.findall(code)
-    if not names or ".numpy()" in code or not set(names) <= set(_SAME_IN_TENSORFLOW):
-        return None
-    return calls.sub(lambda call: _SAME_IN_TENSORFLOW[call[1]], code)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
-from gradviz.diagnose.case import Case, line_of
+from gradviz.diagnose import rewrite
+from gradviz.diagnose.case import Case, elsewhere
 from gradviz.diagnose.failure import fixes
 from gradviz.diagnose.failure.failed import shape_text
 from gradviz.diagnosis import Finding
-from gradviz.graph import Edge, Frame, Graph, Op
+from gradviz.graph import Edge, Graph, Op
 
 _ELEMENTWISE = frozenset({"Add", "AddV2", "Sub", "SquaredDifference", "Mul", "RealDiv", "DivNoNan"})
 _RESHAPING = frozenset({"ExpandDims", "Reshape", "Squeeze", "Transpose", "StridedSlice"})
@@ -41,7 +41,7 @@ def find(case: Case) -> Iterator[Finding]:
     reported = set()
     for index in sorted(unmeant - _used_as_pairs(case, unmeant)):
         op = graph.ops[index]
-        if (line := line_of(op)) is None or line[:2] not in reported:
+        if (line := op.site.line) is None or line[:2] not in reported:
             reported.add(line and line[:2])
             yield _finding(case, index, *suspects[index])
             if line is None:
@@ -114,11 +114,11 @@ def _used_as_pairs(case: Case, suspects: set[int]) -> set[int]:
 
 def _finding(case: Case, index: int, column: Edge, flat: Edge) -> Finding:
     graph = case.graph
-    op, line = graph.ops[index], line_of(graph.ops[index])
+    op, line = graph.ops[index], graph.ops[index].site.line
     tall, short = (shape_text(graph.spec(edge).shape) for edge in (column, flat))
-    written = _written(line, op.inputs.index(column))
+    written = rewrite.squeezed(line, op.inputs.index(column))
     name, rewritten = written or (f"the {tall} one", None)
-    makers = (("Column", line_of(graph.ops[column.op])), ("Flat", line_of(graph.ops[flat.op])))
+    makers = (("Column", graph.ops[column.op].site.line), ("Flat", graph.ops[flat.op].site.line))
     return Finding(
         kind="silent-broadcast",
         severity="warning",
@@ -131,22 +131,5 @@ def _finding(case: Case, index: int, column: Edge, flat: Edge) -> Finding:
         ),
         fix=fixes.DROP_AXIS.text(rewritten, name=name),
         nodes=(index,),
-        related=tuple((label, at) for label, at in makers if at and line and at[:2] != line[:2]),
+        related=elsewhere(line, makers),
     )
-
-
-def _written(line: Frame | None, position: int) -> tuple[str, str] | None:
-    """The column as the user wrote it, and their line with it squeezed."""
-    if line is None or line.span is None:
-        return None
-    text = line.code[slice(*line.span)]
-    try:
-        node = ast.parse(text, mode="eval").body
-    except SyntaxError:
-        return None
-    if not isinstance(node, ast.BinOp) or not text.isascii():
-        return None
-    side = (node.left, node.right)[position]
-    start, end = (line.span[0] + (at or 0) for at in (side.col_offset, side.end_col_offset))
-    name = line.code[start:end]
-    return name, f"{line.code[:start]}tf.squeeze({name}, -1){line.code[end:]}"

@@ -203,7 +203,7 @@ def _unexplained(case: Case, position: int) -> Finding:
         kind="non-differentiable-op",
         severity="error",
         op_type=None,
-        source=next(iter(case.request.site.frames), None),
+        source=case.request.site.line,
         message=(
             f"TensorFlow returned None for {name}, though every op that gradviz saw on its way has "
             "a gradient. A custom gradient probably returns None for it."

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from gradviz.diagnose import fixes
-from gradviz.diagnose.case import Case, line_of, some_names
+from gradviz.diagnose.case import Case, some_names
 from gradviz.diagnose.flow import LIVE
 from gradviz.diagnosis import Finding, Status
 from gradviz.graph import Frame, Op
@@ -42,7 +42,7 @@ def find(case: Case) -> Iterator[Finding]:
         elif way is None:
             end = ends.of(tensor.op)
             used = end != tensor.op
-            by_end.setdefault((line_of(case.graph.ops[end]) or end) if used else None, []).append(
+            by_end.setdefault((case.graph.ops[end].site.line or end) if used else None, []).append(
                 position
             )
     for positions in by_end.values():
@@ -101,7 +101,7 @@ def _finding(case: Case, positions: list[int], end: int) -> Finding:
             f"{sources[0].name}. The original is not part of the loss."
         )
         fix = fixes.BUILD_ONCE
-        if made := line_of(ops[twin]):
+        if made := ops[twin].site.line:
             related.append(("The copy", made))
     elif end == first:
         names = some_names(source.name for source in sources)
@@ -123,7 +123,7 @@ def _finding(case: Case, positions: list[int], end: int) -> Finding:
         kind="disconnected",
         severity="error" if case.request.asked else "warning",
         op_type=ops[end].type,
-        source=line_of(ops[end]),
+        source=ops[end].site.line,
         message=message,
         fix=fix.text(what=these if end == first else "this result", freeze=freeze),
         nodes=tuple(s.tensor.op for s in sources) if end == first else (end,),
@@ -154,7 +154,7 @@ def _twin(case: Case, index: int) -> int | None:
 
 def _made_alike(first: Op, second: Op) -> bool:
     names = [re.sub(r"_\d+(?=/|$)", "", op.name) for op in (first, second)]
-    lines = [line_of(op) for op in (first, second)]
+    lines = [op.site.line for op in (first, second)]
     return names[0] == names[1] and (lines[0] == lines[1] or not names[0].endswith("Variable"))
 
 
@@ -178,7 +178,7 @@ def _fork(case: Case, end: int) -> int | None:
 def _loss_side(case: Case, fork: int) -> Frame | None:
     users = (user for user, _ in case.flow.consumers[fork] if user in case.flow.before_loss)
     ops = (case.graph.ops[user] for user in users)
-    return next((line_of(op) for op in ops if not op.site.call.endswith(".fit")), None)
+    return next((op.site.line for op in ops if not op.site.call.endswith(".fit")), None)
 
 
 def _placeholder_like(case: Case, end: int) -> Op | None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from statistics import median
 from typing import NamedTuple
 
-from gradviz.diagnose import value_fixes
 from gradviz.diagnose.case import Case
-from gradviz.diagnose.value_words import number
+from gradviz.diagnose.values import fixes
+from gradviz.diagnose.values.phrases import number
 from gradviz.diagnosis import Finding, Status
 
 _STEEP = 1e4  # between the two ends of the model
@@ -73,6 +73,6 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _warning(kind: str, message: str, affected: list[Layer]) -> Finding:
     is_vanishing = kind == "vanishing-gradient"
-    fix = value_fixes.KEEP_GRADIENTS_ALIVE if is_vanishing else value_fixes.SMALLER_STEPS
+    fix = fixes.KEEP_GRADIENTS_ALIVE if is_vanishing else fixes.SMALLER_STEPS
     affects = tuple(sorted(position for layer in affected for position in layer.sources))
     return Finding(kind, "warning", None, None, message, fix.text(), affects=affects)

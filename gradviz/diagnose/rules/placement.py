@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradviz.diagnose.case import Case, line_of
+from gradviz.diagnose.case import Case
 from gradviz.diagnose.failure import devices
 from gradviz.diagnosis import Finding
 
@@ -20,7 +20,7 @@ def find(case: Case) -> Iterator[Finding]:
             kind="bad-placement",
             severity="warning",
             op_type=op.type,
-            source=line_of(op),
+            source=op.site.line,
             message=(
                 f"{devices.message(case.graph, placement)} Running it here will fail, unless soft "
                 "placement is on."

@@ -25,7 +25,7 @@ def find(case: Case) -> Iterator[Finding]:
             kind="stale-trace",
             severity="error",
             op_type=None,
-            source=next(iter(trace.site.frames), None),
+            source=trace.site.line,
             message=_MESSAGES[trace.change].format(owner=trace.owner, names=names),
             fix=(fixes.COMPILE_AGAIN if trace.in_fit else fixes.TRACE_AGAIN).text(),
             nodes=trace.variables,

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from gradviz.diagnose import fixes, rewrite
-from gradviz.diagnose.case import Case, line_of
+from gradviz.diagnose.case import Case
 from gradviz.diagnosis import Finding
-from gradviz.graph import LossCall
+from gradviz.graph import LossCall, Site, Tensor
 
 # Squared and absolute errors are the same either way round.
 _ORDER_MATTERS = re.compile(
@@ -16,29 +16,36 @@ _ORDER_MATTERS = re.compile(
 )
 
 
-def _swapped_calls(case: Case) -> Iterator[LossCall]:
+def _swapped_calls(case: Case) -> Iterator[tuple[LossCall, Tensor]]:
+    """Each with what it was given as its labels."""
     depends = case.flow.after_sources
     for call in case.graph.loss_calls:
         if call.labels and call.labels.op in depends and call.op in case.flow.before_loss:
             if call.predictions is None or call.predictions.op not in depends:
-                yield call
+                yield call, call.labels
+
+
+def _made_from(case: Case, labels: Tensor, site: Site) -> set[int]:
+    """The loss's own ops that use the labels."""
+    return case.flow.downstream([labels], lambda index, _: case.graph.ops[index].site == site)
+
+
+def _makers(case: Case, labels: Tensor, site: Site) -> set[int]:
+    """Back through integers and the loss's own ops, to the last float that the user made."""
+    ops, spec = case.graph.ops, case.graph.spec
+    return case.flow.upstream(
+        [labels.op], lambda index, edge: ops[index].site == site or not spec(edge).differentiable
+    )
 
 
 def cuts_at_labels(case: Case) -> set[int]:
     """The ops by which such a loss, or its caller, makes labels of a tensor."""
-    graph = case.graph
     found: set[int] = set()
-    for call in _swapped_calls(case):
-        assert call.labels is not None
-        site = graph.ops[call.op].site
-        inside = case.flow.downstream([call.labels], lambda i, _: graph.ops[i].site == site)  # noqa: B023
-        # Back through integers and the loss's own ops, to the last float that the user made.
-        before = case.flow.upstream(
-            [call.labels.op],
-            lambda i, edge: graph.ops[i].site == site or not graph.spec(edge).differentiable,  # noqa: B023
-        )
-        for index in (inside if site.frames else set()) | before:
-            op = graph.ops[index]
+    for call, labels in _swapped_calls(case):
+        site = case.graph.ops[call.op].site
+        inside = _made_from(case, labels, site) if site.frames else set()
+        for index in inside | _makers(case, labels, site):
+            op = case.graph.ops[index]
             is_own = op.site == site and (site.frames or "labels" in op.name)
             if op.role == "op" and (is_own or not op.outputs[0].differentiable):
                 found.add(index)
@@ -49,11 +56,10 @@ def find(case: Case) -> Iterator[Finding]:
     """Where a gradient flows through the labels, nothing fails and the model learns wrongly."""
     flow = case.flow
     reported = set()
-    for call in _swapped_calls(case):
+    for call, labels in _swapped_calls(case):
         op = case.graph.ops[call.op]
-        line = line_of(op)
-        assert call.labels is not None
-        users = flow.downstream([call.labels], lambda i, _: case.graph.ops[i].site == op.site)  # noqa: B023
+        line = op.site.line
+        users = _made_from(case, labels, op.site)
         flows = any(flow.levels[index] and index in flow.carrying for index in users)
         if flows and _ORDER_MATTERS.search(call.name) and line not in reported:
             reported.add(line)
@@ -67,5 +73,5 @@ def find(case: Case) -> Iterator[Finding]:
                     "model's output as its labels. A gradient flows, but it is the wrong one."
                 ),
                 fix=fixes.SWAP_BACK.text(rewrite.swapped(line)),
-                affects=case.sources_among(flow.upstream([call.labels.op])),
+                affects=case.sources_among(flow.upstream([labels.op])),
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradviz.diagnose import fixes
-from gradviz.diagnose.case import Case, line_of, some_names
+from gradviz.diagnose.case import Case, some_names
 from gradviz.diagnosis import Finding, Severity
 from gradviz.graph import Frame, Variable
 
@@ -25,7 +25,7 @@ def find(case: Case) -> Iterator[Finding]:
         and variable.op not in known
         and case.flow.levels[variable.op]
     ]
-    asked_at = next(iter(request.site.frames), None)
+    asked_at = request.site.line
     for holder in dict.fromkeys(variable.untracked_by for variable in forgotten):
         if holder:
             yield _untracked(case, holder, [v for v in forgotten if v.untracked_by == holder])
@@ -51,7 +51,7 @@ def _untracked(case: Case, holder: str, variables: list[Variable]) -> Finding:
     else:
         why, fix = "Keras 3 does not track a plain tf.Variable", fixes.ADD_WEIGHT
     message = f"Nothing trains {names}, in {holder}: {why}."
-    return _finding(variables, "error", line_of(case.graph.ops[variables[0].op]), message, fix)
+    return _finding(variables, "error", case.graph.ops[variables[0].op].site.line, message, fix)
 
 
 def _names(case: Case, variables: list[Variable]) -> str:

@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from gradviz.diagnose.case import Case, blamed_line, line_of
+from gradviz.diagnose.case import Case, blamed_line, elsewhere
 from gradviz.diagnose.flow import LIVE
-from gradviz.diagnose.value_words import words
+from gradviz.diagnose.values import words
 from gradviz.diagnosis import Finding, Severity, Status
 from gradviz.graph import Frame
 from gradviz.measured import Reason, Spoil
@@ -104,11 +104,8 @@ def _finding(case: Case, group: list[Spoil], with_way: bool) -> Finding:
     if is_dead_term:
         message += " Another term of the loss hides this: nothing is learnt from this one."
     line = _line(case, spoil)
-    related = []
-    if spoil.other is not None and severity == "error":
-        other = line_of(ops[spoil.other])
-        if other and line and other[:2] != line[:2]:
-            related.append(("Dropped" if spoil.status is Status.NON_FINITE else "Zeros", other))
+    other = ops[spoil.other].site.line if spoil.other is not None and severity == "error" else None
+    label = "Dropped" if spoil.status is Status.NON_FINITE else "Zeros"
     is_op = spoil.op is not None and spoil.reason not in ("data", "weights")
     has_way = with_way and is_op and severity == "error" and spoil.status is Status.ZERO
     return Finding(
@@ -122,16 +119,16 @@ def _finding(case: Case, group: list[Spoil], with_way: bool) -> Finding:
         affects=tuple(i for i, source in enumerate(case.request.sources) if source.tensor in hit),
         way=_way(case, spoil) if has_way else (),
         hidden=is_dead_term,
-        related=tuple(related),
+        related=elsewhere(line, [(label, other)]),
     )
 
 
 def _line(case: Case, spoil: Spoil) -> Frame | None:
-    asked_at = next(iter(case.request.site.frames), None)
+    asked_at = case.request.site.line
     if spoil.op is None:
         return asked_at
     ops = case.graph.ops
-    users = (line_of(ops[index]) for index, _ in case.flow.consumers[spoil.op])
+    users = (ops[index].site.line for index, _ in case.flow.consumers[spoil.op])
     return blamed_line(ops[spoil.op]) or next(filter(None, users), asked_at)
 
 

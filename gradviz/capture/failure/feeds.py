@@ -1,0 +1,53 @@
+"""The placeholders that a failed `Session.run` needed, and those that it was fed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from gradviz.capture.failure import written
+from gradviz.capture.failure.scene import Scene
+from gradviz.capture.read import naming
+from gradviz.capture.read.builder import Builder
+from gradviz.graph import Crash, Feed, Tensor
+
+
+def needed(scene: Scene) -> set[Any]:
+    """The ops that the fetches need. TensorFlow does not look behind a tensor that is fed."""
+    found = set(scene.fetches)
+    pending = list(found)
+    while pending:
+        op = pending.pop()
+        inputs = (t.op for t in op.inputs if t.name not in scene.fed or t.op.type == "Placeholder")
+        earlier = {*inputs, *op.control_inputs} - found
+        found |= earlier
+        pending += earlier
+    return found
+
+
+def describe(crash: Crash, scene: Scene, wanted: set[Any], builder: Builder) -> Crash:
+    """`wanted` are the ops that are needed, which `builder` has read."""
+    graph = scene.session.graph
+    places = builder.lookup.graphs[graph]
+    names = naming.python_names(builder.namespace, builder.lookup)
+
+    def index_of(op: Any) -> int:
+        place = places.get(op._id, crash.op)
+        return place if isinstance(place, int) else next(iter(place.values()), (crash.op,))[0]
+
+    def feed(op: Any) -> Feed:
+        index = index_of(op)
+        variable = names.get(Tensor(index))
+        own = naming.is_anonymous(op.name) and naming.assigned_name(builder.ops[index].site)
+        key = variable or f'"{op.name}:0"'
+        return Feed(index, variable or own or op.name, key, op.outputs[0].name in scene.fed)
+
+    placeholders = (op for op in graph.get_operations() if op.type == "Placeholder")
+    fed = (graph.get_tensor_by_name(name).op for name in scene.fed)
+    return replace(
+        crash,
+        fetches=tuple(map(index_of, scene.fetches)),
+        fetched_as=written.fetches(crash.run_at) or ", ".join(op.name for op in scene.fetches[:3]),
+        placeholders=tuple(feed(op) for op in placeholders if op in wanted),
+        fed_in_vain=tuple(op.name for op in fed if op not in wanted),
+    )

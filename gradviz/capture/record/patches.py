@@ -1,0 +1,41 @@
+"""Wraps one function of TensorFlow or Keras, and takes the wrapper off again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from gradviz.capture.record.state import recorder
+
+Around = Callable[..., Any]  # takes the original function, then its arguments
+
+
+def locate(module: Any, path: str) -> tuple[Any, str] | None:
+    """The owner and the name of a function, given as in "Class.method"; None if it is not there."""
+    *classes, name = path.split(".")
+    for part in classes:
+        module = getattr(module, part, None)
+    return (module, name) if hasattr(module, name) else None
+
+
+def wrap(owner: Any, name: str, around: Around) -> Callable[[], None]:
+    """Returns the function that undoes it."""
+    original, is_wrapped = getattr(owner, name), True
+
+    @wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True  # IPython and pytest leave this frame out
+        if is_wrapped and recorder.on:
+            return around(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    def unwrap() -> None:
+        nonlocal is_wrapped
+        is_wrapped = False
+        if getattr(owner, name) is wrapper:  # else another tool has wrapped ours, which now idles
+            setattr(owner, name, original)
+
+    wrapper.__dict__["autograph_info__"] = None  # AutoGraph must call it, not convert it
+    setattr(owner, name, wrapper)
+    return unwrap
