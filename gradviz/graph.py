@@ -110,6 +110,10 @@ class Op(NamedTuple):
     detail: str = ""  # what the op's gradient raises, or how a value left TensorFlow
     inferred: bool = False  # deduced from the source text, not observed
 
+    def with_inputs(self, inputs: tuple[Edge, ...]) -> Op:
+        """Several times faster than `_replace`."""
+        return tuple.__new__(Op, (*self[:2], inputs, *self[3:]))
+
 
 @dataclass(frozen=True)
 class Region:

@@ -7,26 +7,31 @@ from typing import Any
 
 from tensorflow.python.framework import function_def_to_graph, ops
 
+RESOURCE = 20  # DT_RESOURCE
+_REFERENCES = 100  # above it lie the dtypes of TF1's reference variables
+
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 BRANCHES = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
 LOOPS = frozenset({"While", "StatelessWhile"})
 VARIABLES = frozenset({"VarHandleOp", "Variable", "VariableV2"})
 # Ops that hand on the variable that they were given.
 FORWARDERS = frozenset({"Identity", "Switch", "RefSwitch", "Enter", "RefEnter", "RefIdentity"})
+_NEVER_WRITE = FORWARDERS | CALLS | BRANCHES
 
 
 def bodies(op: Any) -> list[Any]:
     """The graphs that a call, a branch or a loop runs. A loop's are its body and its condition."""
-    if op.type in CALLS:
+    op_type = op.type
+    if op_type in CALLS:
         functions = [op.get_attr("f")]
-    elif op.type in LOOPS:
+    elif op_type in LOOPS:
         functions = [op.get_attr("body"), op.get_attr("cond")]
-    elif op.type.endswith("If") and op.type in BRANCHES:
-        functions = [op.get_attr("then_branch"), op.get_attr("else_branch")]
-    elif op.type in BRANCHES:
-        functions = op.get_attr("branches")
-    else:
+    elif op_type not in BRANCHES:
         return []
+    elif op_type.endswith("If"):
+        functions = [op.get_attr("then_branch"), op.get_attr("else_branch")]
+    else:
+        functions = op.get_attr("branches")
     graphs = [_body(op.graph, function.name) for function in functions]
     return graphs if all(graph is not None for graph in graphs) else []
 
@@ -52,7 +57,8 @@ def is_symbolic(value: Any) -> bool:
 
 
 def is_handle(tensor: Any) -> bool:
-    return bool(tensor.dtype == "resource" or tensor.dtype._is_ref_dtype)
+    enum: int = tensor.dtype.as_datatype_enum  # comparing dtypes is slow
+    return enum == RESOURCE or enum > _REFERENCES
 
 
 def _body(graph: Any, name: str) -> Any:
@@ -85,11 +91,11 @@ def _rebuild(graph: Any, function: Any) -> Any:
 
 def is_write(op: Any) -> bool:
     """Whether the op stores one of its inputs in a variable, or in another resource."""
-    if len(op.inputs) < 2 or op.type in FORWARDERS or op.type in CALLS or op.type in BRANCHES:
+    if len(op.inputs) < 2 or op.type in _NEVER_WRITE:
         return False
     if not op.outputs:
         return any(tensor.dtype == "resource" for tensor in op.inputs)
-    return bool(op.outputs[0].dtype._is_ref_dtype and op.inputs[0].dtype._is_ref_dtype)
+    return all(t.dtype.as_datatype_enum > _REFERENCES for t in (op.outputs[0], op.inputs[0]))
 
 
 def writers(resource: Any) -> Iterator[Any]:

@@ -131,6 +131,8 @@ def _node_tables(nodes: tuple[Node, ...]) -> dict[str, Any]:
     scopes: _Table[tuple[str, ...]] = _Table("/".join)
     attrs: _Table[tuple[tuple[str, str], ...]] = _Table(tuple)
     links: _Table[tuple[Any, ...]] = _Table(tuple)
+    # Sites are shared, and slow to hash.
+    site_rows = {key: sites(site) for key, site in {id(n.site): n.site for n in nodes}.items()}
     rows = [
         (
             kinds((node.op_type, node.state, node.role, node.device)),
@@ -139,7 +141,7 @@ def _node_tables(nodes: tuple[Node, ...]) -> dict[str, Any]:
             [(index - link.node, links(link[1:])) for link in node.inputs],
             outputs(node.outputs),
             scopes(node.scope),
-            sites(node.site),
+            site_rows[id(node.site)],
             attrs(node.attrs),
             node.value and _stats(node.value),
             node.gradient and _stats(node.gradient),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gradviz.capture.functions import RESOURCE
 from gradviz.capture.measure import kernels
 from gradviz.capture.measure.arrays import Health, array_of, health_of, is_float
 from gradviz.capture.measure.graph_replay import Frame, GraphReplay
@@ -17,7 +18,7 @@ from gradviz.capture.read import customs
 from gradviz.capture.record import custom
 from gradviz.capture.record.calls import Body
 from gradviz.capture.record.closures import Gone
-from gradviz.capture.record.nodes import KEY, RESOURCE, Node, Output, Ref, Resource, split
+from gradviz.capture.record.nodes import KEY, Node, Output, Ref, Resource, split
 from gradviz.capture.record.ops import CALL
 from gradviz.capture.record.requests import GRADIENT
 from gradviz.graph import Tensor

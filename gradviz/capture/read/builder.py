@@ -100,7 +100,7 @@ class Builder:
 
     def connect(self, index: int, *edges: Edge) -> None:
         op = self.ops[index]
-        self.ops[index] = op._replace(inputs=op.inputs + edges)
+        self.ops[index] = op.with_inputs(op.inputs + edges)
 
     def spec(self, tensor: Tensor) -> Spec:
         return self.ops[tensor.op].outputs[tensor.port]

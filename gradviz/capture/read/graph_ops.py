@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import tensorflow as tf
@@ -10,13 +11,15 @@ from tensorflow.python.framework import op_def_registry, ops
 
 from gradviz.capture import functions
 from gradviz.capture.read import customs, probe
-from gradviz.capture.read.builder import Builder, dtype_name
-from gradviz.graph import Edge, Effect, Op, Region, Role, Spec, Tensor
+from gradviz.capture.read.builder import Builder, Context, dtype_name
+from gradviz.graph import Edge, Effect, Op, Region, Role, Site, Spec, Tensor
 
 # The gradients of v1 control flow work on the real op's context, so they cannot be probed.
 _V1_CONTROL_FLOW = frozenset({"Enter", "Exit", "Merge", "NextIteration", "Switch", "LoopCond"})
 _SHOWN_ATTRS = ("bool", "int", "float", "string", "list(int)")
 _SECOND_ORDER = "TypeError: Second-order gradient for while loops not supported."
+
+_attr_texts: dict[tuple[str, bytes], tuple[str, str]] = {}
 
 
 def spec_of(tensor: Any) -> Spec:
@@ -42,28 +45,44 @@ def attr_text(value: Any) -> str:
     return text if len(text) <= 80 else f"{text[:79]}…"
 
 
-def add_op(builder: Builder, op: Any, placed: Op, inputs: list[Tensor | None]) -> int:
-    """Complete `placed`, which says where the op stands, and add it."""
-    outputs = tuple([spec_of(tensor) for tensor in op.outputs])
-    if not inputs:
-        return builder.add(_without_inputs(op, placed._replace(outputs=outputs)), op)
-    attrs = tuple([(name, attr_text(op.get_attr(name))) for name in shown_attrs(op.type)])
-    placed = placed._replace(outputs=outputs, device=op.device, attrs=attrs)
-    if op.type.removeprefix("Ref") in _V1_CONTROL_FLOW:
+def _graph_attr(op: Any, attrs: Any, name: str) -> tuple[str, str]:
+    """`get_attr` is slow, and a model has few distinct settings."""
+    key = name, attrs[name].SerializeToString()
+    if key not in _attr_texts:
+        if len(_attr_texts) > 10_000:
+            _attr_texts.clear()
+        _attr_texts[key] = name, attr_text(op.get_attr(name))
+    return _attr_texts[key]
+
+
+def add_op(
+    builder: Builder, op: Any, site: Site, scope: tuple[str, ...], at: Context, inputs: list[Any]
+) -> int:
+    """Only in a v1 loop may one of `inputs` be None, for a tensor that is yet to be read."""
+    node, results = op.node_def, op.outputs
+    op_type, outputs = node.op, tuple([spec_of(tensor) for tensor in results])
+    role: Role = "write" if functions.is_write(op) else "op" if inputs or not outputs else "input"
+    shown = shown_attrs(op_type) if inputs else ()
+    attrs = tuple([_graph_attr(op, node.attr, name) for name in shown])
+    where = site, scope, at.region, at.tapes, op.device
+    placed = Op(op_type, node.name, (), outputs, role, *where, attrs)
+    if op_type in functions.VARIABLES:
+        spec = declared(op.get_attr("dtype"), tf.TensorShape(op.get_attr("shape")))
+        placed = placed._replace(role="variable", outputs=(spec,))
+    elif op_type.removeprefix("Ref") in _V1_CONTROL_FLOW:
         placed = _control_flow(op, placed, inputs)
-    elif op.type == "IdentityN" and (custom := _custom_gradient(op)):
-        placed = custom_gradient(builder, placed, inputs, *custom)  # type: ignore[arg-type]
-    else:
-        specs = tuple([builder.spec(tensor) for tensor in inputs])  # type: ignore[arg-type]
-        described = probe.Described(
-            op.type, specs, outputs, attrs, op.get_attr, lambda: _gradient_of(op)
-        )
-        role: Role = "write" if functions.is_write(op) else "op"
-        placed = with_effects(builder, placed._replace(role=role), inputs, described, id(op))  # type: ignore[arg-type]
+    elif op_type == "IdentityN" and (custom := _custom_gradient(op)):
+        placed = custom_gradient(builder, placed, inputs, *custom)
+    elif inputs:
+        specs = tuple([builder.spec(tensor) for tensor in inputs])
+        gradient = partial(_gradient_of, op, node)
+        described = probe.Described(op_type, specs, outputs, attrs, op.get_attr, gradient)
+        placed = with_effects(builder, placed, inputs, described, id(op))
     index = builder.add(placed, op)
-    builder.follow_variables(index, bool(outputs) and functions.is_handle(op.outputs[0]))
-    if op.type.endswith("CrossEntropyWithLogits"):  # all that an imported graph tells of a loss
-        builder.note_loss_call(index, op.type, op.inputs[1], op.inputs[0])
+    if inputs:
+        builder.follow_variables(index, bool(outputs) and functions.is_handle(results[0]))
+    if op_type.endswith("CrossEntropyWithLogits"):  # all that an imported graph tells of a loss
+        builder.note_loss_call(index, op_type, op.inputs[1], op.inputs[0])
     return index
 
 
@@ -72,7 +91,7 @@ def with_effects(
 ) -> Op:
     """Give an eager or a graph op its edges."""
     names: tuple[str, ...]
-    effects: list[Effect] | tuple[Effect, ...]
+    effects: Sequence[Effect]
     if op.type == "EagerPyFunc":  # probing its gradient would change how it runs
         effects, inferred = customs.py_function_effects(described.get_attr("token"), len(inputs))
         names, op = ("input",) * len(inputs), op._replace(inferred=inferred)
@@ -85,12 +104,12 @@ def with_effects(
     if failure and is_at_fault and "raises" not in effects:
         effects = ["raises" if effect == "passes" else effect for effect in effects]
         op = op._replace(detail=failure.message)
-    if op.role == "write" and not op.outputs:
-        effects = ["measures", *["blocks"] * (len(inputs) - 1)]  # type: ignore[list-item]
-        if op.type == "MakeIterator":  # whatever made the dataset is the cut
-            effects = ["indexes", "measures"]
+    if op.type == "MakeIterator":  # whatever made the dataset is the cut
+        effects = ["indexes", "measures"]
+    elif op.role == "write" and not op.outputs:
+        effects = ["blocks" if position else "measures" for position in range(len(inputs))]
     edges = [Edge(t[0], t[1], e, name) for t, e, name in zip(inputs, effects, names, strict=True)]
-    return op._replace(inputs=tuple(edges))
+    return op.with_inputs(tuple(edges))
 
 
 def custom_gradient(
@@ -117,11 +136,11 @@ def custom_gradient(
     return op._replace(type="CustomGradient", inputs=tuple(edges))
 
 
-def _gradient_of(op: Any) -> Any:
+def _gradient_of(op: Any, node: Any) -> Any:
     """TensorFlow's own look-up finds that there is no override by raising, which is slow."""
-    if op._gradient_function or "_gradient_op_type" in op.node_def.attr:
+    if op._gradient_function or "_gradient_op_type" in node.attr:
         return ops.get_gradient_function(op)
-    return probe.registered_gradient(op.type)
+    return probe.registered_gradient(node.op)
 
 
 def _custom_gradient(op: Any) -> tuple[Any, int] | None:
@@ -129,14 +148,6 @@ def _custom_gradient(op: Any) -> tuple[Any, int] | None:
         return customs.graph_custom_gradient(ops.get_gradient_function(op))
     except LookupError:
         return None
-
-
-def _without_inputs(op: Any, placed: Op) -> Op:
-    if op.type in functions.VARIABLES:
-        shape = tf.TensorShape(op.get_attr("shape"))
-        outputs = (declared(op.get_attr("dtype"), shape),)
-        return placed._replace(role="variable", outputs=outputs, device=op.device)
-    return placed._replace(role="input" if op.outputs else "op", device=op.device)
 
 
 def _control_flow(op: Any, placed: Op, inputs: list[Tensor | None]) -> Op:

@@ -13,6 +13,7 @@ from gradviz.capture import functions
 from gradviz.capture.read import graph_ops
 from gradviz.capture.read.builder import Builder, Context, Place, scope_parts, tensor_at
 from gradviz.capture.read.needs import Needs
+from gradviz.capture.record.nodes import TapeRecord
 from gradviz.capture.record.notes import notes_of, requests_in
 from gradviz.capture.record.requests import flat_tensors
 from gradviz.graph import Edge, Op, Region, Site, Tensor
@@ -35,6 +36,7 @@ class GraphReader:
         self.context = context
         self.notes = notes_of(graph)
         self.places: dict[int, Place] = {op_id: {0: tensor} for op_id, tensor in bound.items()}
+        self._contexts: dict[tuple[TapeRecord, ...], Context] = {}
         self._needs = Needs(graph)
         builder.lookup.graphs[graph] = self.places
 
@@ -78,20 +80,25 @@ class GraphReader:
                     self.places[tensor.op._id] = self.builder.add(lost)
         return kept
 
+    def _under(self, tapes: tuple[TapeRecord, ...]) -> Context:
+        """The context of the ops that these tapes, which the graph itself opened, have recorded."""
+        if tapes not in self._contexts:
+            every = self.context.tapes.union(tape.id for tape in tapes)
+            self._contexts[tapes] = replace(self.context, tapes=every)
+        return self._contexts[tapes]
+
     def _read_op(self, op: Any, inputs: list[Tensor | None]) -> None:
         builder, context = self.builder, self.context
-        tapes = context.tapes
         if self.notes.spans:
-            tapes = tapes.union(tape.id for tape in self.notes.tapes_at(op._id))
+            context = self._under(self.notes.tapes_at(op._id))
         site = builder.sites.of_graph_op(op, context.site)
         scope = context.scope + scope_parts(op.name.rpartition("/")[0])
         graphs = functions.bodies(op)
         if graphs:
-            inner = Context(site, scope, context.region, tapes)
+            inner = Context(site, scope, context.region, context.tapes)
             self.places[op._id] = _read_bodies(builder, op, graphs, inputs, inner)  # type: ignore[arg-type]
             return
-        placed = Op(op.type, op.name, site=site, scope=scope, region=context.region, tapes=tapes)
-        index = self.places[op._id] = graph_ops.add_op(builder, op, placed, inputs)
+        index = self.places[op._id] = graph_ops.add_op(builder, op, site, scope, context, inputs)
         if loss := self.notes.losses.get(op._id):
             builder.note_loss_call(index, *loss)
 

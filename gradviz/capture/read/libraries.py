@@ -26,7 +26,7 @@ class LibraryFrame(NamedTuple):
 class Libraries:
     def __init__(self) -> None:
         self._modules: dict[str, Any] | None = None
-        self._methods: dict[str, dict[str, list[tuple[CodeType, type]]]] = {}
+        self._methods: dict[str, dict[str, list[tuple[range, type]]]] = {}
 
     def call_name(self, frames: list[LibraryFrame]) -> str:
         """The call that the user made; `frames` come innermost first."""
@@ -70,19 +70,18 @@ class Libraries:
     def _class_of(self, frame: LibraryFrame) -> type | None:
         if frame.file not in self._methods:
             self._methods[frame.file] = self._methods_in(frame.file)
-        for code, owner in self._methods[frame.file].get(frame.function, ()):
-            last = max((line for *_, line in code.co_lines() if line), default=0)
-            if code.co_firstlineno <= frame.line <= last:
+        for lines, owner in self._methods[frame.file].get(frame.function, ()):
+            if frame.line in lines:
                 return owner
         return None
 
-    def _methods_in(self, file: str) -> dict[str, list[tuple[CodeType, type]]]:
+    def _methods_in(self, file: str) -> dict[str, list[tuple[range, type]]]:
         if self._modules is None:
             spaces = (
                 getattr(m, "__dict__", {}) for m in list(sys.modules.values()) if _is_plain(m)
             )
             self._modules = {space.get("__file__"): space for space in spaces}  # type: ignore[misc]
-        methods: dict[str, list[tuple[CodeType, type]]] = {}
+        methods: dict[str, list[tuple[range, type]]] = {}
         space = self._modules.get(file, {})
         for owner in list(space.values()):
             if issubclass(type(owner), type) and owner.__module__ == space["__name__"]:
@@ -91,8 +90,12 @@ class Libraries:
                     if inspect.isfunction(function):
                         code = getattr(inspect.unwrap(function), "__code__", None)
                         if code is not None and code.co_filename == file:
-                            methods.setdefault(code.co_name, []).append((code, owner))
+                            methods.setdefault(code.co_name, []).append((_lines(code), owner))
         return methods
+
+
+def _lines(code: CodeType) -> range:
+    return range(code.co_firstlineno, max([line or 0 for *_, line in code.co_lines()]) + 1)
 
 
 def _is_plain(module: Any) -> bool:

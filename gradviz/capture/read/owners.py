@@ -10,6 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from gradviz.capture.record.nodes import Resource
+
 
 def instances(*bases: type) -> list[Any]:
     """Every live object of these classes. Variables do not point back to their owners."""
@@ -33,7 +35,7 @@ def is_keras_model(value: Any) -> bool:
 
 
 class Owners:
-    """Looks up TensorFlow variables."""
+    """Looks up resources whose variables are alive."""
 
     @cached_property
     def _holders(self) -> list[Any]:
@@ -52,18 +54,24 @@ class Owners:
         weights = (w for layer in layers for w in vars(layer).get("_trainable_weights", ()))
         return {id(getattr(weight, "_variable", weight)) for weight in weights}
 
-    def path(self, variable: Any) -> str | None:
-        path: str | None = getattr(self._keras_variables.get(id(variable)), "path", None)
-        return path
+    def _in_keras(self, resource: Resource) -> Any:
+        variable, maker = resource.live(), resource.in_keras and resource.in_keras()
+        if getattr(maker, "_value", None) is variable:
+            return maker
+        return self._keras_variables.get(id(variable))
 
-    def is_trainable(self, variable: Any) -> bool:
-        if id(variable) in self._keras_variables:
-            return bool(self._keras_variables[id(variable)].trainable)
+    def path(self, resource: Resource) -> str | None:
+        return getattr(self._in_keras(resource), "path", None)
+
+    def is_trainable(self, resource: Resource) -> bool:
+        if (wrapper := self._in_keras(resource)) is not None:
+            return bool(wrapper.trainable)
+        variable = resource.live()
         return bool(variable.trainable) and id(variable) not in self._frozen_in_keras_2
 
-    def untracked_by(self, variable: Any) -> str:
+    def untracked_by(self, resource: Resource) -> str:
         """The layer or module that holds it, and leaves it out of its trainable variables."""
-        return self._untracked.get(id(variable), "")
+        return self._untracked.get(id(resource.live()), "")
 
     @cached_property
     def _untracked(self) -> dict[int, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -132,8 +132,15 @@ class _StandIn:
         self.type = self.name = op.type
         self.get_attr = op.get_attr
         self.graph = graph
-        self.inputs = [_placeholder(spec) for spec in op.inputs]
-        self.outputs = [_placeholder(spec) for spec in op.outputs]
+        self._op = op
+
+    @cached_property
+    def inputs(self) -> list[Any]:
+        return [_placeholder(spec) for spec in self._op.inputs]
+
+    @cached_property
+    def outputs(self) -> list[Any]:
+        return [_placeholder(spec) for spec in self._op.outputs]
 
     def _get_control_flow_context(self) -> None:
         return None

@@ -156,14 +156,8 @@ def _look_up(node: ast.expr, namespace: dict[str, Any]) -> Any:
 def _keras_weights(graph: Any, owners: Owners) -> tuple[Any, ...]:
     handles = [outer for outer, _ in graph.captures if isinstance(outer, ops.EagerTensor)]
     resources = [split(ref_of(handle))[0] for handle in handles]
-    pairs = ((r, r.live()) for r in resources if isinstance(r, Resource))
-    return tuple(
-        resource
-        for resource, variable in pairs
-        if variable is not None
-        and owners.is_trainable(variable)
-        and not owners.untracked_by(variable)
-    )
+    alive = (r for r in resources if isinstance(r, Resource) and r.live() is not None)
+    return tuple(r for r in alive if owners.is_trainable(r) and not owners.untracked_by(r))
 
 
 def _tape(call: ast.Call, function: ast.AST, file: str, lines: Lines, graph: Any) -> Any:

@@ -41,11 +41,11 @@ def _eager(builder: Builder, owners: Owners, index: int, resource: Resource) -> 
     variable = resource.live()
     if variable is None:
         return Variable(index, resource.trainable, resource.trainable, resource.requested)
-    op, path = builder.ops[index], owners.path(variable)
+    op, path = builder.ops[index], owners.path(resource)
     if not path and naming.is_anonymous(op.name):
         path = naming.variable_name(op.site)
     if path:
         builder.ops[index] = op._replace(name=path, scope=scope_parts(path.rpartition("/")[0]))
-    trainable = owners.is_trainable(variable)
-    holder = owners.untracked_by(variable) if trainable and not resource.requested else ""
+    trainable = owners.is_trainable(resource)
+    holder = owners.untracked_by(resource) if trainable and not resource.requested else ""
     return Variable(index, trainable, variable.trainable, resource.requested, holder)

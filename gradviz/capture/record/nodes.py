@@ -6,10 +6,10 @@ import itertools
 import weakref
 from typing import Any, NamedTuple, TypeAlias
 
+from gradviz.capture.functions import RESOURCE
 from gradviz.capture.record.stacks import Stack
 
 KEY = "_gradviz"  # in the `__dict__` of tensors and graphs
-RESOURCE = 20  # DT_RESOURCE
 
 # Flags that each node inherits from its inputs.
 FROM_VARIABLE = 1
@@ -76,11 +76,12 @@ class Node:
 class Resource(Node):
     """A variable, or another resource such as an iterator."""
 
-    __slots__ = ("name", "requested", "trainable", "variable", "written")
+    __slots__ = ("in_keras", "name", "requested", "trainable", "variable", "written")
 
     def __init__(self, layout: tuple[Any, ...], stack: Stack = ()) -> None:
         super().__init__("Resource", (), layout, stack)
         self.variable: weakref.ref[Any] | None = None
+        self.in_keras: weakref.ref[Any] | None = None  # the Keras 3 variable that made it
         self.name = ""
         self.trainable = False
         self.requested = False

@@ -13,6 +13,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry, ops
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
 
+from gradviz.capture.functions import RESOURCE
 from gradviz.capture.record import stacks
 from gradviz.capture.record.calls import Body, body_of_call
 from gradviz.capture.record.history import history
@@ -20,7 +21,6 @@ from gradviz.capture.record.nodes import (
     FROM_GRADIENT,
     FROM_VARIABLE,
     KEY,
-    RESOURCE,
     Foreign,
     LossArguments,
     Node,
@@ -107,7 +107,8 @@ def _record(op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, frame: 
     stack, loss_frame = stacks.capture(frame)
     layout = layout_of(outputs)
     if not inputs and len(layout) == 3 and layout[1] == RESOURCE:
-        outputs[0].__dict__[KEY] = Resource(layout, stack)
+        resource = outputs[0].__dict__[KEY] = Resource(layout, stack)
+        resource.in_keras = _keras_variable(frame)
         return
 
     refs: list[Ref] = []
@@ -171,6 +172,15 @@ def _record_step(body: Body, inputs: Any, outputs: Any, frame: FrameType) -> Non
     body.ran()
     history.end_step(())
     kept.of_traced_step(node, inputs if body.captures_values else inputs[:count], outputs)
+
+
+def _keras_variable(frame: FrameType) -> weakref.ref[Any] | None:
+    """Noting it now spares a check the search of the whole heap."""
+    for caller in stacks.callers(frame, 24):
+        if caller.f_code.co_name.startswith("_initialize") and "keras" in caller.f_code.co_filename:
+            maker = caller.f_locals.get("self")
+            return weakref.ref(maker) if hasattr(type(maker), "path") else None
+    return None
 
 
 def record_call(

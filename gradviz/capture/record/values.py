@@ -14,8 +14,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.framework import ops
 
+from gradviz.capture.functions import RESOURCE
 from gradviz.capture.record.closures import detach
-from gradviz.capture.record.nodes import RESOURCE, Node, Output, Resource, Written, split, tick
+from gradviz.capture.record.nodes import Node, Output, Resource, Written, split, tick
 from gradviz.capture.record.state import paused, recorder, thread
 from gradviz.settings import settings
 
