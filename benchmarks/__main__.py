@@ -5,6 +5,7 @@ Each figure is measured in a fresh process, against its own baseline in that pro
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 
@@ -27,6 +28,7 @@ print(time.perf_counter() - start)
 
 def run(code):
     environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     done = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, env=environment
     )
@@ -47,16 +49,16 @@ def row(*cells):
 
 def recording():
     for work, limit in RECORDING.items():
-        ours = measure("recording", "ratio", work, "gradviz")
+        ours = measure("recording", "ours", work)
         others = [
-            measure("recording", "ratio", work, tool) for tool in ("check_numerics", "debugger_v2")
+            measure("recording", "theirs", work, t) for t in ("check_numerics", "debugger_v2")
         ]
         row(work, f"{limit}x", f"{ours:.2f}x", *(f"{ratio:.1f}x" for ratio in others))
 
 
 def checking():
     for mode in ("eager", "traced"):
-        ratio = measure("checking", "inception", mode)
+        ratio = statistics.median(measure("checking", "inception", mode) for _ in range(3))
         row(
             f"first check of InceptionResNetV2, {mode}, against `tf.gradients`",
             "0.10x",
@@ -83,7 +85,7 @@ def loading():
     row(
         "`%load_ext gradviz` before TensorFlow",
         "0.2 s",
-        f"{sorted(run(LOADING) for _ in range(5))[2]:.2f} s",
+        f"{statistics.median(run(LOADING) for _ in range(5)):.2f} s",
     )
 
 

@@ -1,16 +1,20 @@
 """What a check costs, from the call to its text and picture."""
 
 import gc
+import statistics
 import time
 import tracemalloc
+from functools import partial
 
 import keras
 import tensorflow as tf
 
 import gradviz
+from gradviz.collector import collector_paused
 from gradviz.render.layout import warm_up
 
 
+@collector_paused()
 def show(*arguments):
     """All that `%gradcheck` does in a kernel, short of sending the result."""
     warm_up()
@@ -20,10 +24,10 @@ def show(*arguments):
     assert "image/svg+xml" in bundle(report._diagnosis) and not report.ok
 
 
-def seconds(work, clock=time.perf_counter):
-    start = clock()
+def seconds(work):
+    start = time.perf_counter()
     work()
-    return clock() - start
+    return time.perf_counter() - start
 
 
 def inception(mode):
@@ -72,21 +76,25 @@ def many_cuts(count):
     return total
 
 
-def _cost(program, count):
-    with gradviz.record():
-        with tf.GradientTape():
-            loss = program(count)
-        gc.collect()
-        took = min(seconds(lambda: show(loss), time.process_time) for _ in range(3))
-        tracemalloc.start()
-        show(loss)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    return took, peak
+def _peak_bytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def growth(shape):
     """Time and memory at 50,000 ops over those at 5,000."""
     program = {"chain": chain, "wide": wide, "many cuts": many_cuts}[shape]
-    small, large = _cost(program, 5_000), _cost(program, 50_000)
-    return [large[0] / small[0], large[1] / small[1]]
+    with gradviz.record():
+        with tf.GradientTape():
+            small, large = (partial(show, program(count)) for count in (5_000, 50_000))
+        small()
+        ratios = []
+        for _ in range(5):
+            gc.collect()
+            # As long a turn for each, since a shared machine's speed wanders.
+            ten_small = seconds(lambda: [small() for _ in range(10)])
+            ratios.append(10 * seconds(large) / ten_small)
+        return [statistics.median(ratios), _peak_bytes(large) / _peak_bytes(small)]

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 import gradviz
+from benchmarks.checking import seconds
 
 
 @contextlib.contextmanager
@@ -27,12 +28,8 @@ def debugger_v2():
         tf.debugging.experimental.disable_dump_debug_info()
 
 
-# With the number of turns; the other two are slow enough for a few to tell.
-TOOLS = {
-    "gradviz": (gradviz.record, 31),
-    "check_numerics": (check_numerics, 2),
-    "debugger_v2": (debugger_v2, 2),
-}
+OTHERS = {"check_numerics": check_numerics, "debugger_v2": debugger_v2}
+SECONDS = 60  # of turns; a shared machine's speed wanders, so they are short and many
 
 
 def mlp():
@@ -72,7 +69,7 @@ def training(network, steps, traced=False):
 def fit():
     model, _ = mlp()
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    x, y = np.random.rand(6_400, 32).astype("float32"), np.zeros(6_400, "int32")
+    x, y = np.random.rand(3_200, 32).astype("float32"), np.zeros(3_200, "int32")
     return lambda: model.fit(x, y, verbose=0)
 
 
@@ -86,34 +83,32 @@ def scalars():
 
 
 WORK = {
-    "eager step, small MLP": lambda: training(mlp, 10),
-    "eager step, small conv net": lambda: training(conv_net, 8),
-    "tf.function step, once traced": lambda: training(mlp, 200, traced=True),
+    "eager step, small MLP": lambda: training(mlp, 3),
+    "eager step, small conv net": lambda: training(conv_net, 3),
+    "tf.function step, once traced": lambda: training(mlp, 50, traced=True),
     "model.fit, once traced": fit,
     "a loop of scalar eager ops": scalars,
 }
 
 
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def ratio(name, tool):
-    switched_on, turns = TOOLS[tool]
+def ours(name):
     work = WORK[name]()
-    if tool != "gradviz":  # it rewrites graphs, so it needs a model of its own, and to stay on
-        without = min(seconds(work) for _ in range(turns + 1))
-        with switched_on():
-            work = WORK[name]()
-            return min(seconds(work) for _ in range(turns + 1)) / without
-    with switched_on():
-        for _ in range(12):  # until the recorder's buffers are full
+    with gradviz.record():
+        end = time.perf_counter() + SECONDS / 10
+        while time.perf_counter() < end:  # until the recorder's buffers are full
             work()
-    ratios = []
-    for _ in range(turns):
+    ratios, end = [], time.perf_counter() + SECONDS
+    while time.perf_counter() < end:
         without = seconds(work)
-        with switched_on():
+        with gradviz.record():
             ratios.append(seconds(work) / without)
     return statistics.median(ratios)
+
+
+def theirs(name, tool):
+    """These rewrite graphs, so each needs a model of its own, and stays on."""
+    work = WORK[name]()
+    without = min(seconds(work) for _ in range(5))
+    with OTHERS[tool]():
+        work = WORK[name]()
+        return min(seconds(work) for _ in range(5)) / without

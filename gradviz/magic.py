@@ -22,6 +22,7 @@ from traitlets import Bool, Int, observe
 
 from gradviz import api, environment, magic_line
 from gradviz.capture import switch
+from gradviz.collector import collector_paused
 from gradviz.errors import CheckError
 from gradviz.hints import Hints
 from gradviz.report import Report
@@ -127,12 +128,14 @@ class GradvizMagics(Magics):
                 remark, name = self._run_until_nan(parsed, cell)
             elif cell is not None:
                 self._run(cell)
-            report = self._check(parsed, {**self.shell.user_ns, **(local_ns or {})}, remark, name)
+            names = {**self.shell.user_ns, **(local_ns or {})}
+            with collector_paused():
+                report = self._check(parsed, names, remark, name)
+                if "-q" not in parsed.switches:
+                    report._ipython_display_()
         except CheckError as error:
             typed = f"{'%' if cell is None else '%%'}gradcheck {line}".strip()
             raise UsageError(f"`{typed}`: {error}") from None
-        if "-q" not in parsed.switches:
-            report._ipython_display_()
         if "-o" not in parsed.switches:
             return None
         # As the cell's result it would be displayed a second time.

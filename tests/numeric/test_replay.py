@@ -213,3 +213,19 @@ def test_healthy_keras_models(quick, body, run_eagerly):
     checked = quick.check("--numeric")
     assert [f for f in checked.findings if f["severity"] != "note"] == [], checked.text
     assert "Finite differences" in checked.text
+
+
+@pytest.mark.parametrize("rows", [24, 26], ids=["equal batches", "a short last one"])
+def test_after_fit_the_replay_is_of_the_very_last_batch(shell, rows):
+    shell.run(f"""
+        model = keras.Sequential([keras.Input([2]), keras.layers.Dense(1, use_bias=False)])
+        model.compile(keras.optimizers.SGD(0.0), "mse")
+        def fit(empty):
+            x = np.ones([{rows}, 2], "float32")
+            x[empty] = 0
+            model.fit(x, np.full([{rows}, 1], 9.0), batch_size=4, shuffle=False, verbose=0)
+        last = ({rows} - 1) // 4 * 4
+    """)
+    for empty, status in (("last, None", "zero"), ("None, last", "flows")):
+        shell.run(f"fit(slice({empty}))")
+        assert list(shell.check("--numeric").statuses.values()) == [status]

@@ -16,10 +16,9 @@ from gradviz.capture.measure.leaves import Leaves
 from gradviz.capture.measure.trace import Custom, Forward, Step, Trace, Value, missing, same
 from gradviz.capture.read import customs
 from gradviz.capture.record import custom
-from gradviz.capture.record.calls import Body
+from gradviz.capture.record.calls import CALL, Body
 from gradviz.capture.record.closures import Gone
 from gradviz.capture.record.nodes import KEY, Node, Output, Ref, Resource, split
-from gradviz.capture.record.ops import CALL
 from gradviz.capture.record.requests import GRADIENT
 from gradviz.graph import Tensor
 

@@ -124,8 +124,8 @@ def _is_outermost() -> bool:
 
 def _is_scaled(loss: Any) -> bool:
     node = loss.__dict__.get(KEY)
-    codes = (stacks.codes.get(key) for key in node.stack[::2]) if isinstance(node, Node) else ()
-    return any(code is not None and code.co_name in _SCALES_THE_LOSS for code in codes)
+    functions = stacks.library_functions(node.stack) if isinstance(node, Node) else ()
+    return any(function in _SCALES_THE_LOSS for function in functions)
 
 
 def _loss_among(results: Any) -> list[Any]:

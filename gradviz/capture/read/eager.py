@@ -11,7 +11,7 @@ from tensorflow.python.eager import backprop
 from gradviz.capture.read import graph_ops, graphs, probe
 from gradviz.capture.read.builder import Builder, Context, dtype_name, scope_parts
 from gradviz.capture.read.escapes import EXIT, Escapes
-from gradviz.capture.record.calls import Body
+from gradviz.capture.record.calls import CALL, Body
 from gradviz.capture.record.custom import Custom
 from gradviz.capture.record.history import parents
 from gradviz.capture.record.nodes import (
@@ -24,7 +24,6 @@ from gradviz.capture.record.nodes import (
     Written,
     split,
 )
-from gradviz.capture.record.ops import CALL
 from gradviz.capture.record.requests import GRADIENT
 from gradviz.graph import Edge, Op, Role, Spec, Tensor
 from gradviz.settings import settings

@@ -16,6 +16,7 @@ from gradviz.capture.record.stacks import Stack, callers
 from gradviz.capture.record.state import thread
 from gradviz.capture.record.steps import last_step
 
+CALL = "Call"
 MOST_HELD = 8
 MOST_CAPTURED = 1 << 20  # elements
 
@@ -54,11 +55,18 @@ class Body:
         ]
         self.is_step = bool(self._requests)
         captured = function.captured_inputs
-        self.captures = len(captured)
+        self.arguments = len(graph.inputs) - len(captured)
         self.captures_values = any(tensor.dtype != "resource" for tensor in captured)
+        given = graph.inputs[: self.arguments]
+        self.takes_values = all(tensor.dtype not in ("resource", "variant") for tensor in given)
+        is_fixed = all(tensor.shape.is_fully_defined() for tensor in (*given, *graph.outputs))
+        self.is_alike_each_time = is_fixed and self.takes_values and not self.captures_values
+        self.shapes: list[Any] = []  # of the arguments, when `fit` last ran it
         # Of a step's first call in the current cell:
         self.cell = -1
+        self.is_run_by_fit = False
         self.stack: Stack = ()
+        self.layout: tuple[Any, ...] | None = None  # where it is the same for every call
         self.captured: tuple[Ref, ...] = ()
         if self.is_step or thread.tapes:
             _hold(function)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
+from gradviz.capture.origins import origin
 from gradviz.capture.record import stacks
+from gradviz.capture.record.calls import Body
 from gradviz.capture.record.history import history
 from gradviz.capture.record.nodes import KEY, Exit, Node, layout_of, split, tick
 from gradviz.capture.record.ops import NUMBER, mark_foreign, record_call
@@ -24,12 +27,21 @@ def to_numpy(original: Callable[..., Any], tensor: Any) -> Any:
     if recorder.on and not thread.paused:
         try:
             ref, caller = tensor.__dict__.get(KEY), sys._getframe(2)
-            if ref is not None and split(ref)[0].inputs and caller.f_code.co_name not in _PRINTING:
+            if ref is not None and _may_come_back(split(ref)[0], caller):
                 stack = stacks.capture(caller)[0]
                 history.exits.append(Exit(ref, stack, tick(), caller.f_code.co_name))
         except Exception as error:
             give_up(error)
     return original(tensor)
+
+
+def _may_come_back(node: Node, caller: FrameType) -> bool:
+    """Not what is printed, nor the results of a traced step that Keras puts in its logs."""
+    if not node.inputs or caller.f_code.co_name in _PRINTING:
+        return False
+    if type(node.note) is not Body or not node.note.is_step or caller.f_back is None:
+        return True
+    return origin(caller.f_back.f_code.co_filename) != "library"
 
 
 def to_tensor(original: Callable[..., Any], value: Any, *args: Any, **kwargs: Any) -> Any:

@@ -14,8 +14,8 @@ from tensorflow.python.framework import op_def_registry, ops
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
 
 from gradviz.capture.functions import RESOURCE
-from gradviz.capture.record import stacks
-from gradviz.capture.record.calls import Body, body_of_call
+from gradviz.capture.record import loops, stacks
+from gradviz.capture.record.calls import CALL, Body, body_of_call
 from gradviz.capture.record.history import history
 from gradviz.capture.record.nodes import (
     FROM_GRADIENT,
@@ -37,8 +37,6 @@ from gradviz.capture.record.stacks import Stack
 from gradviz.capture.record.state import give_up, recorder, thread
 from gradviz.capture.record.values import values as kept
 
-CALL = "Call"
-_FETCHES = ("IteratorGetNextAsOptional", "OptionalHasValue")
 ARRAY, NUMBER = Foreign(is_array=True), Foreign(is_array=False)
 _tapes_stopped = pywrap_tfe.TFE_Py_TapeSetIsStopped
 
@@ -65,8 +63,8 @@ class _Kind:
                 for arg in definition.input_arg
             ]
             self.function_attrs = any("func" in attr.type for attr in definition.attr)
-        # What the loop of `fit` runs at every turn: asking whether a batch is left, and the step.
-        self.is_of_loop = self.type in _FETCHES or bool(self.body and self.body.is_step)
+        # What the loop of `fit` runs at every turn: fetching a batch, and the step.
+        self.is_of_loop = self.type in loops.FETCHES or bool(self.body and self.body.is_step)
 
 
 _kinds: dict[str | bytes, _Kind] = {}
@@ -102,8 +100,10 @@ def _record(op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, frame: 
         kind = _kinds[op_type] = _Kind(op_type, frame)
     if kind.is_of_loop and not thread.tapes:
         if kind.body is not None:
-            _record_step(kind.body, inputs, outputs, frame)
-        return
+            loops.record_step(kind.body, inputs, outputs, frame)
+            return
+        if loops.record_fetch(kind.type, inputs, outputs, frame):
+            return
     stack, loss_frame = stacks.capture(frame)
     layout = layout_of(outputs)
     if not inputs and len(layout) == 3 and layout[1] == RESOURCE:
@@ -157,21 +157,6 @@ def _record(op_type: str | bytes, inputs: Any, attrs: Any, outputs: Any, frame: 
             kept.of_op(node, inputs, outputs, kind.is_stateful)
     elif len(refs) > 1:
         _write(node, refs[-1] if kind.type == "MakeIterator" else refs[0])
-
-
-def _record_step(body: Body, inputs: Any, outputs: Any, frame: FrameType) -> None:
-    """A traced training step is all that its loop runs, so what repeats is worked out once."""
-    count = len(inputs) - body.captures
-    if body.cell != recorder.cell:
-        body.cell, body.stack = recorder.cell, stacks.capture(frame)[0]
-        body.captured = tuple(map(ref_of, inputs[count:]))
-    refs = (*map(ref_of, inputs[:count]), *body.captured)
-    node = Node(CALL, refs, layout_of(outputs), body.stack, (), "", (), FROM_VARIABLE, body)
-    history.add(node)
-    attach(node, outputs)
-    body.ran()
-    history.end_step(())
-    kept.of_traced_step(node, inputs if body.captures_values else inputs[:count], outputs)
 
 
 def _keras_variable(frame: FrameType) -> weakref.ref[Any] | None:

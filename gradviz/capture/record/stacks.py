@@ -86,6 +86,12 @@ def callers(frame: FrameType | None, most: int = sys.maxsize) -> Iterator[FrameT
         frame, most = frame.f_back, most - 1
 
 
+def library_functions(stack: Stack) -> list[str]:
+    """Those through which the user's innermost line got to the op."""
+    pairs = zip(stack[::2], stack[1::2], strict=False)
+    return [codes[key].co_name for key, offset in pairs if offset == LIBRARY]
+
+
 def loss_parameters(code: CodeType) -> tuple[str, str] | None:
     """The names under which a loss function takes its labels and its predictions."""
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

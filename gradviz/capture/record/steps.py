@@ -55,9 +55,12 @@ class LastStep:
     def add(self, asked: Asked, key: Hashable) -> None:
         """Remember a request in place of the earlier one with the same `key`."""
         runs = self._runs
+        run = runs.pop(key, None)
+        if run is not None and run.cell == recorder.cell and run.request() is asked:
+            runs[key], run.seq = run, tick()  # the next turn of a traced loop
+            return
         if runs and next(reversed(runs.values())).cell != recorder.cell:
             runs.clear()
-        runs.pop(key, None)
         raised = asked.failure is not None
         broken = raised or True in (asked.missing or ()) or asked.sources == ()
         held = asked if broken or asked.graph is None or switch.holds_steps else None

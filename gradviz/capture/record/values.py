@@ -48,10 +48,12 @@ class Held:
         "cell",
         "customs",
         "gradients",
+        "may_repeat",
         "overflowed",
         "room",
         "start",
         "tensors",
+        "unsorted",
         "weight_room",
     )
 
@@ -65,6 +67,8 @@ class Held:
         self.tensors: dict[Key, Any] = {}
         self.before: tuple[Held, ...] = ()  # what led up to it, such as making the batch
         self.call: Node | None = None
+        self.may_repeat = False  # whether later turns of `fit` may put their values under `call`
+        self.unsorted: tuple[Any, Any] | None = None  # the inputs and outputs of `call`
         self.gradients: dict[int, list[Any]] = {}  # by the request's `seq`
         self.customs: dict[int, Any] = {}  # by the node's `seq`
 
@@ -88,7 +92,20 @@ class Held:
             self.room -= size
             self.tensors[key] = tensor
 
+    def sort_in(self) -> None:
+        if self.unsorted is None or self.call is None:
+            return
+        (inputs, outputs), self.unsorted = self.unsorted, None
+        given = zip(self.call.inputs or (), inputs, strict=False)
+        fresh = {key_of(*split(ref)): t for ref, t in given if type(ref) in (Node, Output)}
+        fresh.update((key_of(self.call, port), tensor) for port, tensor in enumerate(outputs))
+        self.room, self.overflowed = self.capacity, False
+        for key, tensor in fresh.items():
+            self.tensors.pop(key, None)
+            self.add(key, tensor)
+
     def get(self, key: Key) -> Any:
+        self.sort_in()
         return alive(self.tensors.get(key))
 
 
@@ -191,27 +208,25 @@ class Values:
 
     def of_traced_step(self, node: Node, inputs: Any, outputs: Any) -> None:
         """A call of a function that asks for gradients: its batch and its results."""
-        held, before = self.current, self.current.call
-        if before is not None and before.note is node.note and held.cell == recorder.cell:
-            # The next turn of the same loop, which is the hot path: use its room again.
-            held.start, held.tensors, held.room = node.seq, {}, held.capacity
-            held.overflowed = False
-            if self.loose.tensors or held.before[0].tensors:
-                held.before = (self.loose, self.older_loose)
-                self.loose, self.older_loose = self._new_loose(), _NOTHING
-        else:
+        held, last = self.current, self.current.call
+        is_next_turn = last is not None and last.note is node.note and held.cell == recorder.cell
+        if not is_next_turn:
             held = self._enter(id(node.note), node.seq)
-        held.call = node
+        elif self.loose.tensors or held.before[0].tensors:
+            held.before = (self.loose, self.older_loose)
+            self.loose, self.older_loose = self._new_loose(), _NOTHING
+        held.start, held.call, held.tensors = node.seq, node, {}
+        is_plain_turn = is_next_turn and not self.next_weights
         if self.next_weights:
             if self.next_cell == recorder.cell:
                 held.tensors.update(self.next_weights)
             self.next_weights = {}
-        refs: Any = node.inputs
-        for ref, tensor in zip(refs, inputs):  # noqa: B905
-            if type(ref) is Node or type(ref) is Output:
-                held.add(key_of(*split(ref)), tensor)
-        for port, tensor in enumerate(outputs):
-            held.add(key_of(node, port), tensor)
+        held.unsorted = inputs, outputs
+        # Tensors of the same sizes as the last time fit again, and can be sorted in at a check.
+        if not (is_next_turn and node.note.is_alike_each_time and not held.overflowed):
+            held.sort_in()
+        has_room_for_two = not held.overflowed and 2 * held.room > held.capacity
+        held.may_repeat = is_plain_turn and has_room_for_two and node.note.is_run_by_fit
 
     def of_request(self, asked: Any, targets: list[Any], gradients: list[Any]) -> None:
         """An eager request has returned, and the optimizer has not yet moved the weights."""
