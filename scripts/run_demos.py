@@ -36,6 +36,11 @@ _LOG_LINE = re.compile(
     re.MULTILINE,
 )
 
+# The frames by which a kernel gets to a cell, which TensorFlow lists in its messages.
+_KERNEL_FRAMES = re.compile(
+    r'(?:^( +)File "(?:<frozen|ipykernel|traitlets|tornado|asyncio|IPython).*\n)+', re.MULTILINE
+)
+
 
 def without_folders(text: str) -> str:
     for folder, replacement in _FOLDERS:
@@ -52,8 +57,10 @@ def tidy(outputs: list[Any]) -> list[Any]:
             if not output.text.strip():
                 continue
         elif output.output_type == "error":
-            output.evalue = without_folders(output.evalue)
-            output.traceback = [without_folders(entry) for entry in output.traceback]
+            output.evalue, *output.traceback = (
+                _KERNEL_FRAMES.sub(r"\1...\n", without_folders(text))
+                for text in (output.evalue, *output.traceback)
+            )
         elif output.data.pop(WIDGET, None) and set(output.data) == {"text/plain"}:
             continue
         kept.append(output)

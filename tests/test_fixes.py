@@ -209,6 +209,11 @@ EXAMPLES = {
         +     w.assign_sub(0.01 * slope)
     """,
     "USE_THE_TENSOR": taped("- loss = tf.Variable(x) ** 2\n+ loss = x**2"),
+    "BUILD_ANEW": taped("""
+        table, row, values = tf.Variable(wanted, trainable=False), 0, x[0]
+        - table[row].assign(values)
+        + table = tf.tensor_scatter_nd_update(table, [[row]], [values])
+        loss = table**2"""),
     "NOT_TRAINABLE": """
           with tf.Graph().as_default():
               v = tf.compat.v1.Variable(1.0, use_resource=False)

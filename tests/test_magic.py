@@ -201,3 +201,9 @@ shell.run_cell("%gradcheck model")
         KERAS_BACKEND="jax",
     )
     assert output.count("on its jax back end") == 2
+
+
+def test_a_tape_with_no_request_is_not_said_to_predate_loading(shell):
+    shell.run("with tf.GradientTape():\n    loss = tf.sin(tf.Variable(1.0))")
+    error = shell.fails("%gradcheck").error
+    assert "%gradcheck loss" in error and "now that gradviz is loaded" not in error

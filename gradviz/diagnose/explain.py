@@ -89,9 +89,11 @@ def _zero(case: Case, cut: Cut, op: Op) -> Explanation:
 def _non_float(case: Case, cut: Cut, op: Op) -> Explanation:
     user = case.graph.ops[cut.user]
     if cut.op == cut.user:
-        converts = f"{user_call(op)} converts" if user_call(op) else "This cast converts"
-        message = f"{converts} to {op.outputs[0].dtype}, and only floats carry a gradient."
-        return Explanation(message, fixes.KEEP_FLOAT.text(), blamed_line(op))
+        call, dtype, line = user_call(op), op.outputs[0].dtype, blamed_line(op)
+        message = f"{call or 'This cast'} converts to {dtype}, and only floats carry a gradient."
+        is_inside_call = call and line and not re.search("int|bool|cast|astype", line.code)
+        fix = (fixes.REPLACE_OP if is_inside_call else fixes.KEEP_FLOAT).text()
+        return Explanation(message, fix, line)
     name, dtype = case.name_of(cut.op), case.graph.spec(cut.edge).dtype
     is_lookup = cut.edge.name in ("indices", "ids")
     fix = fixes.ASK_EMBEDDING.text() if is_lookup else fixes.MAKE_FLOAT.text(source=name)
@@ -211,7 +213,9 @@ def _through_variable(case: Case, cut: Cut, op: Op) -> Explanation:
         return Explanation(message, fixes.USE_A_LOSS.text(), line)
     verb = "wrapped in a new variable" if call.startswith("Variable") else "stored in a variable"
     message = f"The value is {verb} here, and a variable keeps a value but not where it came from."
-    return Explanation(message, fixes.USE_THE_TENSOR.text(), line)
+    is_partial = "Slice" in op.type or "Scatter" in op.type
+    fix = fixes.BUILD_ANEW if is_partial else fixes.USE_THE_TENSOR
+    return Explanation(message, fix.text(), line)
 
 
 def _swapped(case: Case, cut: Cut, op: Op) -> Explanation:

@@ -114,6 +114,10 @@ NEST_THE_TAPES = Fix(
 WATCH = Fix("Watch it inside the tape, before it is first used:", "tape.watch({source})")
 ASSIGN_IN_PLACE = Fix("This line made a plain tensor of a variable. Update it in place:")
 USE_THE_TENSOR = Fix("Use the tensor itself in the loss, without storing it in a variable.")
+BUILD_ANEW = Fix(
+    "Build a new tensor from the parts, with tf.stack, tf.concat, tf.where or a scatter:",
+    "table = tf.tensor_scatter_nd_update(table, [[row]], [values])",
+)
 NOT_TRAINABLE = Fix("A variable that is set by assignment should be made with trainable=False.")
 SWITCH_NOT_TRAINABLE = Fix("It is a switch, not a weight: make it with trainable=False.")
 USE_A_LOSS = Fix("Use the loss of the same name (keras.losses, tf.losses); metrics only report.")

@@ -97,6 +97,8 @@ def _why(case: Case, index: int, edge: Edge) -> str:
     spec = case.graph.spec(edge)
     if edge.carrier in _WHY_CARRIER:
         return _WHY_CARRIER[edge.carrier]
+    if case.graph.ops[index].role == "exit":
+        return "its value leaves TensorFlow here"
     if not spec.differentiable and edge.effect != "measures":
         return f"it is {spec.dtype}, and only floats carry a gradient"
     return _WHY_EFFECT.get(edge.effect, "this op ran outside the tape")

@@ -166,6 +166,8 @@ _TF_FUNCTIONS = {
     "np.log": "tf.math.log",
     "math.log": "tf.math.log",
     "np.linalg.norm": "tf.norm",
+    **{f"np.fft.{name}": f"tf.signal.{name}" for name in ("rfft", "irfft")},
+    **{f"np.linalg.{name}": f"tf.linalg.{name}" for name in ("det", "inv", "cholesky")},
     "np.clip": "tf.clip_by_value",
 }
 

@@ -41,6 +41,7 @@ EXPECTED = [
     ("for", fixes.LOOP_IN_GRAPH),
     ("KerasTensor", fixes.WRAP_IN_LAYER),
     ("TensorArrayGatherV3", fixes.GUARD_EMPTY),
+    ("setitem", fixes.BUILD_ANEW),
     ("ResourceGather", fixes.INDEX_RANGE),
 ]
 REWRITES = (fixes.CAST, fixes.PARSE_STRING, fixes.ADD_AXIS, fixes.TRANSPOSE, fixes.DROP_AXIS)

@@ -106,3 +106,16 @@ def test_later_cells_are_not_watched(quick):
 def test_mistakes_in_the_line(quick):
     assert "two percent signs" in quick.fails("%gradcheck --until-nan").error
     assert "takes no target" in quick.fails("%%gradcheck loss --until-nan\npass").error
+
+
+def test_bad_data_is_drawn_red(shell):
+    shell.run("""
+        model = keras.Sequential([keras.Input([2]), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        x, y = np.ones([64, 2], "float32"), np.ones([64, 1], "float32")
+        x[50, 1] = np.nan
+    """)
+    shell.run("%%gradcheck --until-nan -q\nmodel.fit(x, y, batch_size=4, shuffle=False, verbose=0)")
+    assert "x[50, 1]" in shell.check("--numeric").text
+    red = "[n['op_type'] for n in report.to_dict()['nodes'] if n['state'] == 'cut']"
+    assert shell.value(red) == ["Placeholder"]

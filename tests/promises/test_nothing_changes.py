@@ -1,5 +1,7 @@
 """Results are the same with and without gradviz, and nothing lives longer."""
 
+import sys
+
 import pytest
 
 from tests.conftest import IMPORTS
@@ -193,3 +195,10 @@ def test_del_model_frees_it_also_after_a_check(shell, training):
             gc.collect()
         assert [part() for part in parts] == [None] * 3
     """)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="its `raise` restores the hook's frame")
+def test_the_traceback_of_a_failed_fit_has_no_frame_of_ours(shell):
+    shell.run(f"{MODEL}\nmodel = network()\nmodel.compile('adam', lambda a, b: tf.round(b))")
+    cell = shell.fails("model.fit(x, y, verbose=0)")
+    assert "No gradients provided" in cell.error and "gradviz/capture" not in cell.output

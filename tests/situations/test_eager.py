@@ -361,6 +361,34 @@ def test_tapes(shell, situation):
         "non-differentiable-op",
         check="loss --wrt r",
     ),
+    two_statements_on_a_line=S(
+        "price = tf.Variable(3.0); order = tf.Variable(2.0); rate = tf.Variable(1.0)\n"
+        + taped("loss = price * rate * tf.round(order)  #!", "[*(price, order, rate)]"),
+        "non-differentiable-op",
+        says="Cuts off order Fix",
+    ),
+    two_variables_in_one_statement=S(
+        "def make():\n    price, order = tf.Variable(3.0), tf.Variable(2.0)\n    return [price, order]\n"
+        "both = make()\n" + taped("loss = both[0] * tf.round(both[1])  #!", "both"),
+        "non-differentiable-op",
+        says="Cuts off order Fix",
+    ),
+    only_decay_reaches_the_kernel=S(
+        taped("loss = tf.reduce_sum(tf.round(x @ w + b)) + tf.nn.l2_loss(w)  #!"),
+        "non-differentiable-op",
+        says="Only the loss's other terms reach w.",
+        statuses="flows none",
+    ),
+    cast_inside_a_library=S(
+        taped("loss = tf.image.adjust_jpeg_quality((x @ w + b)[..., None], 50)  #!"),
+        "non-float-dtype",
+        says="go round it",
+    ),
+    threshold_in_the_users_words=S(
+        taped("score = x @ w + b\nloss = tf.cast(score < y - 1, tf.float32)  #!"),
+        "non-differentiable-op",
+        says="soft = tf.sigmoid(10.0 * ((y - 1) - score))",
+    ),
     forgotten_variable=S(
         taped("loss = tf.reduce_sum(x @ w + b)", "[w]"), "not-trained", severity="warning"
     ),

@@ -38,7 +38,7 @@ def describe(crash: Crash, scene: Scene, wanted: set[Any], builder: Builder) -> 
     def feed(op: Any) -> Feed:
         index = index_of(op)
         variable = names.get(Tensor(index))
-        own = naming.is_anonymous(op.name) and naming.assigned_name(builder.ops[index].site)
+        own = naming.is_anonymous(op.name) and naming.assigned_name(builder.ops[index].site.line)
         key = variable or f'"{op.name}:0"'
         return Feed(index, variable or own or op.name, key, op.outputs[0].name in scene.fed)
 

@@ -68,6 +68,7 @@ def scene_of(error: BaseException) -> Scene | None:
         return None
     finders: tuple[Callable[[Trail], Scene | None], ...] = (
         symbolic.misused,
+        _at_item_assignment,
         executed.in_session,
         executed.in_dataset,
         executed.in_function,
@@ -78,6 +79,16 @@ def scene_of(error: BaseException) -> Scene | None:
         _at_a_library_call,
     )
     return next((scene for find in finders if (scene := find(trail))), None)
+
+
+def _at_item_assignment(trail: Trail) -> Scene | None:
+    """`tensor[0] = value`, which Python refuses before any op is made."""
+    if not re.search(r"(Tensor|Variable)' object does not support item assignment", trail.message):
+        return None
+    chain = trail.chains[-1]
+    named = [value for _, value in written.named_values(trail, chain)]
+    tensors = [value for value in named if values.tensor_of(value) is not None]
+    return Scene(trail, chain, "setitem", [Given("tensor", tensor) for tensor in tensors[:1]])
 
 
 def _at_an_op(trail: Trail) -> Scene | None:

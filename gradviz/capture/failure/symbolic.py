@@ -64,7 +64,7 @@ def _just_made(trail: Trail, chain: list[FrameType]) -> Any:
     tracing = (f.f_locals.get("func_graph") for f in chain if f.f_code.co_name == TRACER)
     graph = next(tracing, None) or tf.compat.v1.get_default_graph()
     line = written.line_of(trail, chain)
-    for op in graph.get_operations()[-1:] if line else ():
-        if op.outputs and any(line == frame[:2] for frame in stack_of(op)):
+    for op in graph.get_operations()[-1:]:
+        if line and op.outputs and any(line[:2] == frame[:2] for frame in stack_of(op)):
             return op.outputs[0]
     return None

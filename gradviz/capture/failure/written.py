@@ -36,15 +36,13 @@ _OPERATORS: dict[str, type[ast.AST]] = {
 _NOTHING = object()
 
 
-def line_of(trail: Trail, chain: list[FrameType]) -> tuple[str, int] | None:
-    frames = Sites().of_stack(trail.stack(chain)).frames
-    return frames[0][:2] if frames else None
+def line_of(trail: Trail, chain: list[FrameType]) -> Frame | None:
+    return Sites().of_stack(trail.stack(chain)).line
 
 
 def named_values(trail: Trail, chain: list[FrameType]) -> list[tuple[str, Any]]:
     """The names in the user's line, from left to right, each with its value."""
-    line = line_of(trail, chain)
-    statement = code.statement_at(*line) if line else None
+    statement = code.statement_of(line_of(trail, chain))
     return [(ast.unparse(node), value) for node, value in _names(statement, chain)]
 
 
@@ -65,7 +63,7 @@ def expressions(
     line: Frame, chain: list[FrameType], op_type: str, given: list[Any]
 ) -> tuple[Frame, list[ast.expr | None]]:
     """The line with the failed call marked, and the expression for each of the given values."""
-    statement = code.statement_at(line.file, line.line)
+    statement = code.statement_of(line)
     if statement is None:
         return line, [None] * len(given)
     known = list(_names(statement, chain))
@@ -104,13 +102,8 @@ def _sides(node: ast.AST | None, op_type: str) -> list[ast.expr]:
 def _failed_call(
     statement: ast.stmt, line: Frame, op_type: str, known: list[Any], given: list[Any]
 ) -> ast.AST | None:
-    nodes = [statement, *code.header(statement)]
     if line.span:
-        marked = (n for n in nodes if isinstance(n, ast.expr) and n.lineno == line.line)
-        return next(
-            (n for n in marked if code.frame_at(line.file, line.line, "", n).span == line.span),
-            None,
-        )
+        return code.marked_in(line)
     # AutoGraph keeps no columns: take the one operator that fits the op and the names' values.
     value_of = dict(known)
 
@@ -119,7 +112,7 @@ def _failed_call(
         pairs = zip(sides, given, strict=False)
         return bool(sides) and all(_may_be(value_of.get(side, v), v) for side, v in pairs)
 
-    fitting = [node for node in nodes if fits(node)]
+    fitting = [node for node in (statement, *code.header(statement)) if fits(node)]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -152,7 +145,7 @@ def _arguments(call: ast.Call, chain: list[FrameType]) -> Iterator[tuple[ast.exp
 
 def fetches(line: Frame | None) -> str:
     """The first argument of the `run` call on this line, or what `eval` is called on."""
-    statement = code.statement_at(line.file, line.line) if line else None
+    statement = code.statement_of(line)
     for node in code.header(statement) if statement else ():
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             if node.func.attr in ("run", "eval"):
@@ -164,7 +157,7 @@ def fetches(line: Frame | None) -> str:
 
 def assignment(name: str, line: Frame) -> Frame | None:
     """The last line before `line` that sets this name: in its function, or at the top level."""
-    statement = code.statement_at(line.file, line.line)
+    statement = code.statement_of(line)
     if statement is None:
         return None
     scope = code.scope_of(statement)

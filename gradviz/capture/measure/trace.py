@@ -113,6 +113,7 @@ class Trace:
         if place is None or place == value.place or value.tensor is None:
             return value
         if place not in self._watched:
+            value.place = value.place or place
             self.places.setdefault(place, []).append(value)
             return value
         (copy,) = self.add(Step("Identity", None, [value], same, hand_back), [value.tensor])

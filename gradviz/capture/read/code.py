@@ -15,6 +15,7 @@ import executing
 
 from gradviz.capture.origins import origin
 from gradviz.capture.read import reloaded
+from gradviz.capture.record import stacks
 from gradviz.graph import Frame
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -50,6 +51,12 @@ def cells() -> list[str]:
     return [name for _, name in sorted((p for p in numbered if p[0] is not None), reverse=True)]
 
 
+def was_recorded(number: int) -> bool:
+    """Whether any op or tape was seen while this cell ran."""
+    files = {function.co_filename for function in list(stacks.codes.values())}
+    return any(cell_number(file) == number for file in files)
+
+
 def _reloaded_node(code: CodeType, offset: int) -> Any:
     tree = tree_of(code.co_filename) if reloaded.is_possible() else None
     return tree and reloaded.node_at(tree, code, offset)
@@ -83,9 +90,30 @@ def node_at(code: CodeType, offset: int) -> ast.AST | None:
     return found.node or next(iter(found.statements or ()), None)
 
 
-def statement_at(filename: str, line: int) -> ast.stmt | None:
+def statements_at(filename: str, line: int) -> list[ast.stmt]:
+    """From left to right: a line such as `a = 1; b = 2` has several."""
     source = source_of(filename)
-    return next(iter(source.statements_at_line(line)), None) if source.tree else None
+    found = source.statements_at_line(line) if source.tree else ()
+    return sorted(found, key=lambda statement: (statement.lineno, statement.col_offset))
+
+
+def statement_at(filename: str, line: int) -> ast.stmt | None:
+    return next(iter(statements_at(filename, line)), None)
+
+
+def marked_in(frame: Frame) -> ast.expr | None:
+    """The expression that the frame's span marks."""
+    nodes = (node for found in statements_at(*frame[:2]) for node in header(found))
+    on_line = (node for node in nodes if isinstance(node, ast.expr) and node.lineno == frame.line)
+    marked = (node for node in on_line if frame_at(*frame[:2], "", node).span == frame.span)
+    return next(marked, None) if frame.span else None
+
+
+def statement_of(frame: Frame | None) -> ast.stmt | None:
+    statements = statements_at(*frame[:2]) if frame else []
+    marked = marked_in(frame) if frame and len(statements) > 1 else None
+    around = (node for node in ancestors(marked) if isinstance(node, ast.stmt)) if marked else ()
+    return next(iter(around or statements), None)
 
 
 def frame_at(filename: str, line: int, function: str, node: ast.AST | None = None) -> Frame:

@@ -78,7 +78,7 @@ def placement(
 def _pinning_line(op: Op) -> Frame | None:
     """The innermost `with tf.device(...)` around any of the lines that made the op."""
     for frame in op.site.frames:
-        statement = code.statement_at(frame.file, frame.line)
+        statement = code.statement_of(frame)
         for block in code.ancestors(statement) if statement else ():
             if isinstance(block, code.FUNCTIONS):
                 break

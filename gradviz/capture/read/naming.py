@@ -31,7 +31,7 @@ def asking_calls(nodes: Any) -> list[ast.Call]:
 
 def request_arguments(site: Site) -> tuple[str | None, list[str]]:
     """The loss and the sources as they are written in the call that asked for the gradient."""
-    statement = _statement(site.line) if site.line else None
+    statement = code.statement_of(site.line)
     calls = asking_calls(code.header(statement)) if statement else []
     if not calls:
         return None, []
@@ -48,21 +48,31 @@ def asks_for_jacobian(site: Site) -> bool:
 @lru_cache(maxsize=1_000)
 def is_in_pause(frames: tuple[Frame, ...]) -> bool:
     """Whether one of these lines stands in a `with tape.stop_recording()` block."""
-    statements = (statement for frame in frames if (statement := _statement(frame)))
+    statements = (statement for frame in frames if (statement := code.statement_of(frame)))
     blocks = (block for statement in statements for block in code.ancestors(statement))
     opened = (item.context_expr for block in blocks for item in getattr(block, "items", ()))
     return any(code.last_name(getattr(call, "func", call)) == "stop_recording" for call in opened)
 
 
-def assigned_name(site: Site) -> str:
+@lru_cache(maxsize=1_000)
+def assigned_name(line: Frame | None) -> str:
     """`audio`, for something that was made by `audio = tf.placeholder(...)`."""
-    statement = _statement(site.line) if site.line else None
-    return (isinstance(statement, ast.Assign) and code.dotted(statement.targets[0])) or ""
+    statement = code.statement_of(line)
+    if line is None or not isinstance(statement, ast.Assign):
+        return ""
+    marked = code.marked_in(line)
+    if marked is None and len(code.statements_at(line.file, line.line)) > 1:
+        return ""
+    pairs = [(statement.targets[0], statement.value)]
+    if all(isinstance(side, ast.Tuple) for side in pairs[0]):  # as in `w, b = ..., ...`
+        sides = zip(*(getattr(side, "elts", ()) for side in pairs[0]), strict=False)
+        pairs = [(target, value) for target, value in sides if marked in [*ast.walk(value)]]
+    return (pairs and code.dotted(pairs[0][0])) or ""
 
 
 def variable_name(site: Site) -> str:
     is_made_here = site.line and "Variable(" in site.line.code
-    return assigned_name(site).removeprefix("self.") if is_made_here else ""
+    return assigned_name(site.line).removeprefix("self.") if is_made_here else ""
 
 
 def of_sources(builder: Builder, sources: list[Tensor], written: list[str]) -> dict[Tensor, str]:
@@ -91,7 +101,3 @@ def python_names(namespace: dict[str, Any], lookup: Lookup) -> dict[Tensor, str]
                 if tensor is not None:
                     names.setdefault(tensor, name)
     return names
-
-
-def _statement(frame: Frame) -> ast.stmt | None:
-    return code.statement_at(frame.file, frame.line)

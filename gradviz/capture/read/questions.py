@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from gradviz.capture import switch, unknown
 from gradviz.capture.functions import is_symbolic
-from gradviz.capture.read import arguments, devices, distributed, keras_step, recover
+from gradviz.capture.read import arguments, code, devices, distributed, keras_step, recover
 from gradviz.capture.read.assemble import Question, Reading, assemble
 from gradviz.capture.read.owners import Owners, is_keras_model
 from gradviz.capture.record.notes import Asked
@@ -162,7 +162,7 @@ def _post_mortem(namespace: dict[str, Any], owners: Owners) -> list[Question | R
     keras_step.require_tensorflow_backend()
     if stopped := arguments.why_not_recording():
         raise CheckError(f"no gradient request was seen. {stopped}")
-    if recover.cells_with_tapes():
+    if any(not code.was_recorded(number) for number in recover.cells_with_tapes()):
         raise CheckError(
             "no gradient has been asked for since gradviz was loaded, and eager code leaves no "
             f"graph behind. {arguments.rerun_advice()}"

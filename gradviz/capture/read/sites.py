@@ -105,11 +105,11 @@ def _simplified(name: str) -> str:
 
 def _exact_frame(file: str, line: int, function: str, call: str) -> Frame:
     """A traceback has no columns, and AutoGraph's only a statement's first line: find the call."""
-    statement = code.statement_at(file, line)
+    nodes = (node for found in code.statements_at(file, line) for node in code.header(found))
     wanted = _simplified(call)
     matches = [
         node
-        for node in (code.header(statement) if statement and wanted else ())
+        for node in (nodes if wanted else ())
         if (isinstance(node, ast.Call) and _simplified(code.last_name(node.func)) == wanted)
         or type(node) is _OPERATORS.get(wanted)
     ]

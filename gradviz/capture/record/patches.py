@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
+from types import TracebackType
 from typing import Any
 
 from gradviz.capture.record.state import recorder
@@ -25,10 +26,14 @@ def wrap(owner: Any, name: str, around: Around) -> Callable[[], None]:
 
     @wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True  # IPython and pytest leave this frame out
-        if is_wrapped and recorder.on:
-            return around(original, *args, **kwargs)
-        return original(*args, **kwargs)
+        __tracebackhide__ = True  # for Python 3.10, whose `raise` puts this frame back
+        try:
+            if is_wrapped and recorder.on:
+                return around(original, *args, **kwargs)
+            return original(*args, **kwargs)
+        except Exception as error:
+            error.__traceback__ = _without_hooks(error.__traceback__)
+            raise
 
     def unwrap() -> None:
         nonlocal is_wrapped
@@ -39,3 +44,11 @@ def wrap(owner: Any, name: str, around: Around) -> Callable[[], None]:
     wrapper.__dict__["autograph_info__"] = None  # AutoGraph must call it, not convert it
     setattr(owner, name, wrapper)
     return unwrap
+
+
+def _without_hooks(traceback: TracebackType | None) -> TracebackType | None:
+    """Keras filters out its own frames, which would leave ours as the last, and so as the cause."""
+    entry = traceback
+    while entry is not None and entry.tb_frame.f_globals.get("__name__", "").startswith("gradviz."):
+        entry = entry.tb_next
+    return entry or traceback

@@ -1,5 +1,6 @@
 """The advice after a failure. A test runs each against its two snippets in docs/errors.md."""
 
+from gradviz.diagnose.fixes import BUILD_ANEW as BUILD_ANEW
 from gradviz.diagnose.fixes import Fix
 
 CAST = Fix("Cast {name} to {dtype}:", "tf.cast(x, tf.{dtype})")

@@ -18,6 +18,8 @@ def explain(failed: Failed) -> Said:
     said = failed.crash.message
     if "size zero" in said or "zero-element" in said or "empty list" in said:
         return _empty_loop(failed)
+    if failed.op.type == "setitem":
+        return _item_assignment(failed)
     if failed.crash.run_at and (found := _UNINITIALISED.search(said)):
         return _uninitialised(failed, found[1])
     worthy = [at for at in range(len(failed.operands)) if _is_worth_naming(failed, at)]
@@ -105,5 +107,21 @@ def _uninitialised(failed: Failed, name: str) -> Said:
         message=f"The variable {name} is read before this session has given it its first value.",
         fix=fixes.INITIALISE.text(session=failed.session),
         related=[("Variable", origin.line) for origin in origins],
+        ways=[origin.way for origin in origins],
+    )
+
+
+def _item_assignment(failed: Failed) -> Said:
+    origins = [failed.maker(0)] if failed.operands else []
+    name = failed.name(0) if failed.operands else "this tensor"
+    return Said(
+        kind="op-failed",
+        headline="A part of a tensor was assigned to",
+        message=(
+            f"Unlike a NumPy array, {name} cannot be changed with `[...] =`. A variable's "
+            "`.assign` would run, but no gradient would get through it."
+        ),
+        fix=fixes.BUILD_ANEW.text(),
+        related=[("Made at", origin.line) for origin in origins],
         ways=[origin.way for origin in origins],
     )

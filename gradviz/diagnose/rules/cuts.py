@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from gradviz.diagnose import fixes, terms
-from gradviz.diagnose.case import Case
+from gradviz.diagnose.case import Case, some_names
 from gradviz.diagnose.explain import explain
 from gradviz.diagnose.flow import LIVE
 from gradviz.diagnose.rules.swapped import cuts_at_labels
@@ -157,10 +157,13 @@ def _finding(case: Case, groups: _Groups, group: _Group) -> Finding:
         name = case.name_of(group.way[0])
         message = f"{name} only chooses a branch, and a choice has no gradient."
         said, later = said._replace(fix=fixes.SWITCH_NOT_TRAINABLE.text()), {}
+    behind = case.sources_among(case.flow.upstream(group.terms, terms.in_this_step))
     if hidden:
-        affects = case.sources_among(case.flow.upstream(group.terms, terms.in_this_step))
-        restores = () if later else affects
+        affects, restores = behind, () if later else behind
         message += " So this term of the loss teaches nothing; the other terms hide that."
+    elif starved := [i for i in behind if case.statuses[i] is Status.FLOWS]:
+        names = some_names(case.request.sources[position].name for position in starved)
+        message += f" Only the loss's other terms reach {names}."
     return Finding(
         kind=culprit.kind,
         severity="error",
