@@ -207,3 +207,26 @@ def test_a_tape_with_no_request_is_not_said_to_predate_loading(shell):
     shell.run("with tf.GradientTape():\n    loss = tf.sin(tf.Variable(1.0))")
     error = shell.fails("%gradcheck").error
     assert "%gradcheck loss" in error and "now that gradviz is loaded" not in error
+
+
+@pytest.mark.parametrize(
+    ("cell", "line", "code"),
+    [
+        ("%%time\n\nv = 2 * w\nloss = tf.round(v)\nfloat(loss)", 4, "loss = tf.round(v)"),
+        ("%%time\nv = np.sin(w * w)\nloss = tf.square(v)", 2, "v = np.sin(w * w)"),
+        ("v = 2 * w\n%time loss = tf.round(v)", 2, "loss = tf.round(v)"),
+        (
+            "%%time\n@tf.function\ndef f():\n    return tf.round(w)\nloss = f()",
+            4,
+            "return tf.round(w)",
+        ),
+    ],
+    ids=["cell", "through NumPy", "line", "traced"],
+)
+def test_code_under_time_is_blamed_on_its_own_cell(shell, cell, line, code):
+    shell.run("w = tf.Variable(1.0)")
+    shell.run(cell)
+    shell.run("%%time\nother = 1\nother += 1\nother += 1\nother += 1")
+    checked = shell.check("loss")
+    assert (checked.first["source"]["line"], checked.blamed[2]) == (line, code)
+    assert f"In [4], line {line}" in checked.text

@@ -175,7 +175,7 @@ def _outside_tape(case: Case, cut: Cut, op: Op) -> Explanation:
 def _not_watched(case: Case, cut: Cut, op: Op) -> Explanation:
     name, tape = case.name_of(cut.op), case.request.tape
     used = case.graph.ops[cut.user].site.line
-    if op.role != "variable" and (updated := rewrite.in_place(op.site.line)):
+    if _was_a_variable(case, cut) and (updated := rewrite.in_place(op.site.line)):
         message = f"{name} is no longer a variable, and a tape watches only variables by itself."
         related = (("Used at", used),) if used else ()
         return Explanation(message, fixes.ASSIGN_IN_PLACE.text(updated), op.site.line, related)
@@ -190,7 +190,17 @@ def _not_watched(case: Case, cut: Cut, op: Op) -> Explanation:
     else:
         why = "is not trainable, and a tape watches only trainable variables by itself"
     source = name if name.isidentifier() else "variable" if op.role == "variable" else "tensor"
-    return Explanation(f"{name} {why}.", fixes.WATCH.text(source=source), used)
+    opened = tape and tape.site.line and re.search(r"Tape\([^()]*\) as (\w+):", tape.site.line.code)
+    fix = fixes.WATCH.text(tape=opened[1] if opened else "tape", source=source)
+    return Explanation(f"{name} {why}.", fix, used)
+
+
+def _was_a_variable(case: Case, cut: Cut) -> bool:
+    """Whether the source is a tensor that was computed from a variable of its own type."""
+    ops = case.graph.ops
+    before = case.flow.upstream([cut.op], lambda index, _: ops[index].role != "gradient") - {cut.op}
+    spec = case.graph.spec(cut.edge)
+    return any(ops[index].role == "variable" and ops[index].outputs == (spec,) for index in before)
 
 
 def _through_variable(case: Case, cut: Cut, op: Op) -> Explanation:

@@ -111,7 +111,7 @@ AVOID_THE_CACHE = Fix(
 NEST_THE_TAPES = Fix(
     "Take this gradient inside the outer tape's `with` block, so that it is recorded."
 )
-WATCH = Fix("Watch it inside the tape, before it is first used:", "tape.watch({source})")
+WATCH = Fix("Watch it inside the tape, before it is first used:", "{tape}.watch({source})")
 ASSIGN_IN_PLACE = Fix("This line made a plain tensor of a variable. Update it in place:")
 USE_THE_TENSOR = Fix("Use the tensor itself in the loss, without storing it in a variable.")
 BUILD_ANEW = Fix(

@@ -142,19 +142,22 @@ def swapped(frame: Frame | None) -> str | None:
 
 
 def in_place(frame: Frame | None) -> str | None:
-    """`w = w - step` as `w.assign_sub(step)`."""
-    match = re.fullmatch(
-        r"([\w.\[\]]+) *= *\1 *([-+]) *([^#;]+?) *(#.*)?", frame.code if frame else ""
-    )
-    if not match:
-        return None
+    """`w = w - step` as `w.assign_sub(step)`, and `w = f(w)` as `w.assign(f(w))`."""
+    text = frame.code if frame else ""
     try:
-        change = ast.parse(match[3], mode="eval").body
-    except SyntaxError:
+        (statement,) = ast.parse(text).body
+    except (SyntaxError, ValueError):
         return None
-    if isinstance(change, ast.BinOp) and isinstance(change.op, ast.Add | ast.Sub):
-        return f"{match[1]}.assign({match[1]} {match[2]} {match[3]})"
-    return f"{match[1]}.{'assign_sub' if match[2] == '-' else 'assign_add'}({match[3]})"
+    if not isinstance(statement, ast.Assign):
+        return None
+    name, value = ast.unparse(statement.targets[0]), statement.value
+    if name not in (ast.unparse(part) for part in ast.walk(value)):
+        return None
+    method = "assign"
+    if isinstance(value, ast.BinOp) and ast.unparse(value.left) == name:
+        method = {ast.Add: "assign_add", ast.Sub: "assign_sub"}.get(type(value.op), method)
+        value = value if method == "assign" else value.right
+    return f"{name}.{method}({ast.get_source_segment(text, value)})"
 
 
 _SAME_IN_TF = "abs cos exp sin sqrt square tan tanh".split()

@@ -389,6 +389,22 @@ def test_tapes(shell, situation):
         "non-differentiable-op",
         says="soft = tf.sigmoid(10.0 * ((y - 1) - score))",
     ),
+    variables_in_a_list=S(
+        "parts = [tf.Variable(1.0) for _ in range(3)]\n"
+        + taped("loss = parts[0] * tf.round(parts[1]) * parts[2]  #!", "parts"),
+        "non-differentiable-op",
+        says="✓ parts[0], parts[2]",
+    ),
+    variable_replaced_by_its_clipped_self=S(
+        "w = tf.clip_by_value(w, 0, 1)  #!\n" + taped("loss = w**2", "w"),
+        "not-watched",
+        says="w.assign(tf.clip_by_value(w, 0, 1))",
+    ),
+    constant_replaced_by_itself=S(
+        "x = x + 1\nwith tf.GradientTape() as t:\n    loss = x**2  #!\nt.gradient(loss, x)",
+        "not-watched",
+        says="t.watch(x)",
+    ),
     forgotten_variable=S(
         taped("loss = tf.reduce_sum(x @ w + b)", "[w]"), "not-trained", severity="warning"
     ),

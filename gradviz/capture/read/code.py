@@ -14,7 +14,7 @@ from typing import Any
 import executing
 
 from gradviz.capture.origins import origin
-from gradviz.capture.read import reloaded
+from gradviz.capture.read import reloaded, timed
 from gradviz.capture.record import stacks
 from gradviz.graph import Frame
 
@@ -62,10 +62,27 @@ def _reloaded_node(code: CodeType, offset: int) -> Any:
     return tree and reloaded.node_at(tree, code, offset)
 
 
-def true_line(filename: str, line: int, function: str) -> int:
-    """Of a frame of one of TensorFlow's own tracebacks."""
-    tree = tree_of(filename) if reloaded.is_possible() else None
-    return reloaded.true_line(tree, filename, line, function) if tree else line
+def function_of(key: int) -> CodeType:
+    """That of an entry of a recorded stack."""
+    function = stacks.codes[key]
+    is_timed = function.co_filename in timed.FILES
+    return timed.as_in_its_cell(function, shell()) if is_timed else function
+
+
+def true_place(filename: str, line: int, function: str) -> tuple[str, int]:
+    """Of a frame of TensorFlow's own tracebacks, which names its function but has no code."""
+    if filename not in timed.FILES and not reloaded.is_possible():
+        return filename, line
+    newest_first = reversed(list(stacks.codes.values()))
+    named = (c for c in newest_first if c.co_name == function and c.co_filename == filename)
+    if filename in timed.FILES:
+        for ran in named:
+            if any(line == other for *_, other in ran.co_lines()):
+                placed = function_of(id(ran))
+                return placed.co_filename, line + placed.co_firstlineno - ran.co_firstlineno
+    elif (newest := next(named, None)) and (tree := tree_of(filename)):
+        return filename, reloaded.true_line(tree, newest, line)
+    return filename, line
 
 
 def line_at(code: CodeType, offset: int) -> int:

@@ -96,7 +96,7 @@ class Escapes:
 
     @cached_property
     def _flow(self) -> NameFlow:
-        functions: list[CodeType] = list(stacks.codes.values())
+        functions: list[CodeType] = [code.function_of(key) for key in list(stacks.codes)]
         files = code.user_files([function.co_filename for function in functions])
         return NameFlow(files, self._namespace, self._ops_at, self._exits_at)
 
@@ -160,12 +160,12 @@ def _positions(stack: Stack) -> Iterator[ast.AST | None]:
             if runs_the_cell(file, function):
                 return
             if origin(file) == "user":
-                statement = code.statement_at(file, line)
+                statement = code.statement_at(*code.true_place(file, line, function))
                 yield getattr(statement, "value", None) or statement
         return
     for key, offset in zip(stack[::2], stack[1::2], strict=True):
         if offset != stacks.LIBRARY:
-            yield code.node_at(stacks.codes[key], offset)
+            yield code.node_at(code.function_of(key), offset)
 
 
 def _before(events: list[Timed], seq: int, count: int) -> list[Timed]:

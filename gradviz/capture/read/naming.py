@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -89,15 +91,35 @@ def of_sources(builder: Builder, sources: list[Tensor], written: list[str]) -> d
         else:
             known = as_written or in_python.get(source) or variable_name(op.site)
             names[source] = known or op.name or f"{op.type} output"
+    return _told_apart(names, in_python)
+
+
+def _told_apart(names: dict[Tensor, str], in_python: dict[Tensor, str]) -> dict[Tensor, str]:
+    """One line may make many variables, as in a list or in a layer of the user's own."""
+    uses, seen = Counter(names.values()), Counter[str]()
+    for source, name in names.items():
+        if uses[name] > 1:
+            seen[name] += 1
+            numbered = f"{name}#{seen[name]}" if seen[name] > 1 else name
+            names[source] = in_python.get(source, numbered)
     return names
 
 
 def python_names(namespace: dict[str, Any], lookup: Lookup) -> dict[Tensor, str]:
+    """A tensor's own name, or else its place in a list or a dict."""
+    public = [(name, value) for name, value in list(namespace.items()) if not name.startswith("_")]
     names: dict[Tensor, str] = {}
-    kinds = (ops.EagerTensor, ops.SymbolicTensor, tf.Variable)
-    for name, value in list(namespace.items()):
-        if issubclass(type(value), kinds) and not name.startswith("_"):
+    for name, value in [*public, *(item for pair in public for item in _variables_in(*pair))]:
+        if issubclass(type(value), (ops.EagerTensor, ops.SymbolicTensor, tf.Variable)):
             for tensor in lookup.tensors_of(value):
                 if tensor is not None:
                     names.setdefault(tensor, name)
     return names
+
+
+def _variables_in(name: str, holder: Any) -> Iterator[tuple[str, Any]]:
+    if type(holder) in (list, tuple, dict):
+        for key, value in holder.items() if type(holder) is dict else enumerate(holder):
+            if not issubclass(type(value), tf.Variable):
+                return  # it holds data, and may be very long
+            yield f"{name}[{key!r}]", value

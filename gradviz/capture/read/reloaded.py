@@ -14,8 +14,6 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from gradviz.capture.record import stacks
-
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 Twins = list[tuple[Any, Any]]  # each node as it was compiled, with the same node in the file
@@ -35,11 +33,8 @@ def node_at(tree: ast.Module, function: CodeType, offset: int) -> ast.AST | None
     return next(exact, None) or _statement(twins, place[0])
 
 
-def true_line(tree: ast.Module, file: str, line: int, function: str) -> int:
-    """For a frame of a graph op's traceback, which names its function but has no code object."""
-    codes = reversed(list(stacks.codes.values()))
-    newest = next((c for c in codes if c.co_name == function and c.co_filename == file), None)
-    twins = _twins(tree, function, newest.co_firstlineno) if newest else []
+def true_line(tree: ast.Module, function: CodeType, line: int) -> int:
+    twins = _twins(tree, function.co_name, function.co_firstlineno)
     return getattr(_statement(twins, line), "lineno", line)
 
 

@@ -52,7 +52,7 @@ class Sites:
     def _recorded(self, stack: Stack) -> Site:
         frames, library = [], []
         for key, offset in zip(stack[::2], stack[1::2], strict=True):
-            function = stacks.codes[key]
+            function = code.function_of(key)
             name = function.co_name
             if offset == stacks.LIBRARY:
                 library.append(LibraryFrame(function.co_filename, function.co_firstlineno, name))
@@ -72,7 +72,7 @@ class Sites:
                 break
             kind = origin(file)
             if kind == "user":
-                lines.append((file, code.true_line(file, line, function), function))
+                lines.append((*code.true_place(file, line, function), function))
             elif kind == "library" and not lines:
                 library.append(LibraryFrame(file, line, function))
         call = self._libraries.call_name(library)
@@ -88,6 +88,8 @@ class Sites:
         return site._replace(call=caller.call or site.call, inside=site.inside or caller.inside)
 
     def _site(self, frames: list[Frame], library: list[LibraryFrame], call: str) -> Site:
+        # The line of a magic such as %%time, as IPython has rewritten it, is of no use.
+        frames[1:] = [frame for frame in frames[1:] if "get_ipython().run_" not in frame.code]
         inside = self._libraries.keras_part(library)
         made = None
         if inside and self._libraries.runs_a_model(library):

@@ -1,0 +1,53 @@
+"""Finds the cell of code that ran under `%time` or `%%time`, which IPython keeps no source for."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+FILES = ("<timed exec>", "<timed eval>")
+
+_CELL_MAGIC = re.compile(r"\s*%%time\b.*\n(?:[ \t]*\n)*")
+_LINE_MAGIC = re.compile(r"^[ \t]*(?:\w+ *= *)?%time +(.*)", re.MULTILINE)
+
+_found: dict[int, tuple[CodeType, CodeType]] = {}  # by id, which holding the first keeps taken
+
+
+def as_in_its_cell(function: CodeType, shell: Any) -> CodeType:
+    """The same code, with the line numbers of its cell, and a file that holds its text."""
+    if id(function) not in _found:
+        _found[id(function)] = function, next(_placed(function, shell), function)
+    return _found[id(function)][1]
+
+
+def _placed(function: CodeType, shell: Any) -> Iterator[CodeType]:
+    cells = getattr(getattr(shell, "history_manager", None), "input_hist_raw", [])
+    for number, cell in reversed(list(enumerate(cells))):
+        for skipped, body in _timed_parts(cell):
+            text = shell.transform_cell(body)
+            if _may_hold(text, function):
+                file = f"<ipython-input-{number}-timed-{skipped}>"
+                lines = ("\n" * skipped + text).splitlines(keepends=True)
+                linecache.cache[file] = (len(text), None, lines, file)
+                first_line = function.co_firstlineno + skipped
+                yield function.replace(co_filename=file, co_firstlineno=first_line)
+
+
+def _timed_parts(cell: str) -> Iterator[tuple[int, str]]:
+    """Each with the number of the cell's lines before it."""
+    if magic := _CELL_MAGIC.match(cell):
+        yield magic[0].count("\n"), cell[magic.end() :]
+    for line in _LINE_MAGIC.finditer(cell):
+        yield cell.count("\n", 0, line.start()), line[1]
+
+
+def _may_hold(text: str, function: CodeType) -> bool:
+    """Whether it has all of the function's names, and is long enough."""
+    names = {*function.co_names, *function.co_varnames}
+    words = set(re.findall(r"[\w.]+", text))
+    words.update(re.findall(r"\w+", text))
+    last_line = max([line or 0 for *_, line in function.co_lines()])
+    return names - {".0"} <= words and last_line <= text.count("\n")
