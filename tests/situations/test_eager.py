@@ -405,6 +405,13 @@ def test_tapes(shell, situation):
         "not-watched",
         says="t.watch(x)",
     ),
+    equal_constants_are_not_one=S(
+        "first, second, scale = tf.constant(3.0), tf.constant(3.0), tf.Variable(3.0)\n"
+        + taped("tape.watch([first, second])\nloss = scale * first", "[first, second]"),
+        "disconnected",
+        says="not computed from second",
+        statuses="flows none",
+    ),
     forgotten_variable=S(
         taped("loss = tf.reduce_sum(x @ w + b)", "[w]"), "not-trained", severity="warning"
     ),

@@ -19,6 +19,9 @@ from gradviz.capture.record.ops import NUMBER, mark_foreign, record_call
 from gradviz.capture.record.state import give_up, guarded, recorder, thread
 from gradviz.capture.record.values import values
 
+# The functions that convert an operator's operands, and how far above `_is_literal_operand`.
+_OPERATORS = frozenset({"_add_dispatch", "maybe_promote_tensors", "_truediv_python3", "pow"})
+_OPERATOR_DEPTH = 11
 _PRINTING = frozenset({"__repr__", "__str__", "__format__", "numpy_text", "value_text"})
 _literals: dict[tuple[float, int], Node] = {}
 
@@ -48,7 +51,7 @@ def to_tensor(original: Callable[..., Any], value: Any, *args: Any, **kwargs: An
     tensor = original(value, *args, **kwargs)
     if type(value) is not int and tensor is not value and recorder.on and not thread.paused:
         try:
-            if type(value) is float and not thread.tapes and not history.has_exit_in_step():
+            if type(value) is float and not thread.tapes and _is_literal_operand():
                 _mark_literal(tensor, value)
             else:
                 mark_foreign(tensor, value)
@@ -57,8 +60,17 @@ def to_tensor(original: Callable[..., Any], value: Any, *args: Any, **kwargs: An
     return tensor
 
 
+def _is_literal_operand() -> bool:
+    """As in `x + 1.0`. Nobody can get hold of its tensor, or ask for its gradient."""
+    try:
+        converter = sys._getframe(_OPERATOR_DEPTH).f_code.co_name
+    except ValueError:  # the stack is not that deep
+        return False
+    return converter in _OPERATORS and not history.has_exit_in_step()
+
+
 def _mark_literal(tensor: Any, value: float) -> None:
-    """A number outside any tape is nearly always a literal: it needs no line and no new node."""
+    """Equal ones share a node, which has no line."""
     key = value, tensor._datatype_enum()
     node = _literals.get(key)
     if node is None:
