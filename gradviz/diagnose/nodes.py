@@ -33,7 +33,9 @@ def shown_nodes(case: Case, findings: Sequence[Finding]) -> tuple[tuple[Node, ..
     blamed |= {cut.node for finding in findings for cut in finding.later}
     shown = _between(case, findings) | sources | targets | blamed
     shown |= {op for finding in findings for op in (*finding.nodes, *finding.way)}
-    sides = {edge.op for index in shown - sources for edge in ops[index].inputs} - shown
+    # An assignment that no source leads to, such as that of a first value, explains nothing.
+    edges = (edge for index in shown - sources for edge in ops[index].inputs)
+    sides = {edge.op for edge in edges if not edge.carrier.endswith("write")} - shown
     places = {op: place for place, op in enumerate(sorted(shown | sides))}
 
     def state_of(index: int) -> State:

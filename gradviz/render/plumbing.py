@@ -39,7 +39,7 @@ def _hands_on(nodes: tuple[Node, ...], index: int) -> bool:
     if not node.inputs or len(node.outputs) != 1 or node.inputs[0].node >= index:
         return False
     link, *others = node.inputs
-    if any(other.state != "idle" for other in others):  # an idle one is the initial assignment
+    if any(other.state != "idle" for other in others):
         return False
     before = nodes[link.node].outputs[link.port : link.port + 1]
     is_plain = node.state != "cut" and node.role != "loss" and link.carrier == "data"
