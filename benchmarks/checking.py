@@ -44,7 +44,8 @@ def inception(mode):
 
         run = step if mode == "eager" else tf.function(step)
         run()
-        checking = seconds(show)
+        with collector_paused():  # it next runs once the picture is out
+            checking = seconds(show)
     took = []
 
     @tf.function(autograph=False)

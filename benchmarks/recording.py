@@ -52,7 +52,7 @@ def conv_net():
     return model, tf.random.normal([32, 28, 28, 1])
 
 
-def training(network, steps, traced=False):
+def training(network, traced=False):
     (model, x), optimizer = network(), keras.optimizers.Adam()
     y = tf.zeros([32], tf.int32)
 
@@ -63,7 +63,7 @@ def training(network, steps, traced=False):
         return loss
 
     run = tf.function(step) if traced else step
-    return lambda: [None for _ in range(steps) if run(x, y) is None]
+    return lambda: run(x, y)
 
 
 def fit():
@@ -82,33 +82,51 @@ def scalars():
     return loop
 
 
+# Each with the number of times that it runs in one turn.
 WORK = {
-    "eager step, small MLP": lambda: training(mlp, 3),
-    "eager step, small conv net": lambda: training(conv_net, 3),
-    "tf.function step, once traced": lambda: training(mlp, 50, traced=True),
-    "model.fit, once traced": fit,
-    "a loop of scalar eager ops": scalars,
+    "eager step, small MLP": (lambda: training(mlp), 4),
+    "eager step, small conv net": (lambda: training(conv_net), 4),
+    "tf.function step, once traced": (lambda: training(mlp, traced=True), 50),
+    "model.fit, once traced": (fit, 1),
+    "a loop of scalar eager ops": (scalars, 1),
 }
 
 
+def turn_of(name):
+    """A function that takes one turn, and returns its seconds."""
+    make, times = WORK[name]
+    work = make()
+
+    def repeat():
+        for _ in range(times):
+            work()
+
+    def turn():
+        if times > 1:
+            work()  # the first step after switching pays for putting hooks in or taking them out
+        return seconds(repeat)
+
+    return turn
+
+
 def ours(name):
-    work = WORK[name]()
+    turn = turn_of(name)
     with gradviz.record():
         end = time.perf_counter() + SECONDS / 10
         while time.perf_counter() < end:  # until the recorder's buffers are full
-            work()
+            turn()
     ratios, end = [], time.perf_counter() + SECONDS
     while time.perf_counter() < end:
-        without = seconds(work)
+        without = turn()
         with gradviz.record():
-            ratios.append(seconds(work) / without)
+            ratios.append(turn() / without)
     return statistics.median(ratios)
 
 
 def theirs(name, tool):
     """These rewrite graphs, so each needs a model of its own, and stays on."""
-    work = WORK[name]()
-    without = min(seconds(work) for _ in range(5))
+    turn = turn_of(name)
+    without = min(turn() for _ in range(5))
     with OTHERS[tool]():
-        work = WORK[name]()
-        return min(seconds(work) for _ in range(5)) / without
+        turn = turn_of(name)
+        return min(turn() for _ in range(5)) / without

@@ -39,10 +39,8 @@ def shell() -> Any:
 def cell_number(filename: str) -> int | None:
     if match := _OLD_CELL_NAME.match(filename):
         return int(match[1])
-    number: int | None = getattr(getattr(shell(), "compile", None), "_filename_map", {}).get(
-        filename
-    )
-    return number
+    numbers: dict[str, int] = getattr(getattr(shell(), "compile", None), "_filename_map", {})
+    return numbers.get(filename)
 
 
 def cells() -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +12,7 @@ from tensorflow.python.framework import op_def_registry, ops
 from gradviz.capture import functions
 from gradviz.capture.read import customs, probe
 from gradviz.capture.read.builder import Builder, Context, dtype_name
+from gradviz.capture.record.lifetimes import stacks_in
 from gradviz.graph import Edge, Effect, Op, Region, Role, Site, Spec, Tensor
 
 # The gradients of v1 control flow work on the real op's context, so they cannot be probed.
@@ -19,11 +20,16 @@ _V1_CONTROL_FLOW = frozenset({"Enter", "Exit", "Merge", "NextIteration", "Switch
 _SHOWN_ATTRS = ("bool", "int", "float", "string", "list(int)")
 _SECOND_ORDER = "TypeError: Second-order gradient for while loops not supported."
 
-_attr_texts: dict[tuple[str, bytes], tuple[str, str]] = {}
+_attr_texts: dict[tuple[Any, ...], tuple[tuple[str, str], ...]] = {}
 
 
 def spec_of(tensor: Any) -> Spec:
-    return declared(tensor.dtype, tensor.shape)
+    return _shared_spec(tensor.dtype.as_datatype_enum, tensor._shape_tuple())
+
+
+@lru_cache(maxsize=10_000)
+def _shared_spec(dtype: int, shape: tuple[int | None, ...] | None) -> Spec:
+    return Spec(dtype_name(dtype), shape)
 
 
 def declared(dtype: Any, shape: Any) -> Spec:
@@ -45,13 +51,14 @@ def attr_text(value: Any) -> str:
     return text if len(text) <= 80 else f"{text[:79]}…"
 
 
-def _graph_attr(op: Any, attrs: Any, name: str) -> tuple[str, str]:
+def _attrs_of(op: Any, names: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     """`get_attr` is slow, and a model has few distinct settings."""
-    key = name, attrs[name].SerializeToString()
+    attrs = op.node_def.attr
+    key = names, *[attrs[name].SerializeToString() for name in names]
     if key not in _attr_texts:
         if len(_attr_texts) > 10_000:
             _attr_texts.clear()
-        _attr_texts[key] = name, attr_text(op.get_attr(name))
+        _attr_texts[key] = tuple((name, attr_text(op.get_attr(name))) for name in names)
     return _attr_texts[key]
 
 
@@ -59,13 +66,12 @@ def add_op(
     builder: Builder, op: Any, site: Site, scope: tuple[str, ...], at: Context, inputs: list[Any]
 ) -> int:
     """Only in a v1 loop may one of `inputs` be None, for a tensor that is yet to be read."""
-    node, results = op.node_def, op.outputs
-    op_type, outputs = node.op, tuple([spec_of(tensor) for tensor in results])
+    op_type, results = op.type, op.outputs
+    outputs = tuple([spec_of(tensor) for tensor in results])
     role: Role = "write" if functions.is_write(op) else "op" if inputs or not outputs else "input"
-    shown = shown_attrs(op_type) if inputs else ()
-    attrs = tuple([_graph_attr(op, node.attr, name) for name in shown])
+    attrs = _attrs_of(op, shown) if inputs and (shown := shown_attrs(op_type)) else ()
     where = site, scope, at.region, at.tapes, op.device
-    placed = Op(op_type, node.name, (), outputs, role, *where, attrs)
+    placed = Op(op_type, op.name, (), outputs, role, *where, attrs)
     if op_type in functions.VARIABLES:
         spec = declared(op.get_attr("dtype"), tf.TensorShape(op.get_attr("shape")))
         placed = placed._replace(role="variable", outputs=(spec,))
@@ -75,7 +81,7 @@ def add_op(
         placed = custom_gradient(builder, placed, inputs, *custom)
     elif inputs:
         specs = tuple([builder.spec(tensor) for tensor in inputs])
-        gradient = partial(_gradient_of, op, node)
+        gradient = partial(_gradient_of, op, op_type)
         described = probe.Described(op_type, specs, outputs, attrs, op.get_attr, gradient)
         placed = with_effects(builder, placed, inputs, described, id(op))
     index = builder.add(placed, op)
@@ -136,11 +142,13 @@ def custom_gradient(
     return op._replace(type="CustomGradient", inputs=tuple(edges))
 
 
-def _gradient_of(op: Any, node: Any) -> Any:
+def _gradient_of(op: Any, op_type: str) -> Any:
     """TensorFlow's own look-up finds that there is no override by raising, which is slow."""
-    if op._gradient_function or "_gradient_op_type" in node.attr:
+    known = stacks_in(op.graph)
+    may_be_overridden = known.has_overrides or op._id not in known.hashes
+    if op._gradient_function or (may_be_overridden and "_gradient_op_type" in op.node_def.attr):
         return ops.get_gradient_function(op)
-    return probe.registered_gradient(node.op)
+    return probe.registered_gradient(op_type)
 
 
 def _custom_gradient(op: Any) -> tuple[Any, int] | None:

@@ -35,7 +35,7 @@ class Needs:
                 pending += self._writes(op, until)
             if op._id not in read:
                 inputs = [tensor.op for tensor in op.inputs]
-                rewired = rewired or any(other._id > op._id for other in inputs)
+                rewired = rewired or max([other._id for other in inputs], default=0) > op._id
                 pending += inputs
         unread = sorted((op for op in found if op._id not in read), key=lambda op: op._id)
         return _inputs_first(unread) if rewired else unread

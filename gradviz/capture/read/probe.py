@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -133,14 +133,15 @@ class _StandIn:
         self.get_attr = op.get_attr
         self.graph = graph
         self._op = op
+        self._placeholder = cache(_placeholder)  # making ops is most of a probe's time
 
     @cached_property
     def inputs(self) -> list[Any]:
-        return [_placeholder(spec) for spec in self._op.inputs]
+        return [self._placeholder(spec) for spec in self._op.inputs]
 
     @cached_property
     def outputs(self) -> list[Any]:
-        return [_placeholder(spec) for spec in self._op.outputs]
+        return [self._placeholder(spec) for spec in self._op.outputs]
 
     def _get_control_flow_context(self) -> None:
         return None

@@ -22,6 +22,7 @@ class GraphStacks:
     first_kept: int = sys.maxsize  # the id of the first op whose code is kept
     by_hash: dict[int, Stack] = field(default_factory=dict)  # of tracebacks that have been read
     hashes: dict[int, int] = field(default_factory=dict)  # by op id; TensorFlow's own are slow
+    has_overrides: bool = False  # whether any of those ops was made under `gradient_override_map`
     older: dict[int, Stack] = field(default_factory=dict)  # by the ids of the ops before it
 
 
@@ -34,12 +35,12 @@ def stacks_in(graph: Any) -> GraphStacks:
 
 def new_op(original: Callable[..., Any], graph: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
-    _keep_code(graph, op._id, sys._getframe(2))
+    _keep_code(graph, op, sys._getframe(2))
     return original(graph, op, *args, **kwargs)
 
 
 @guarded
-def _keep_code(graph: Any, op_id: int, maker: FrameType) -> None:
+def _keep_code(graph: Any, op: Any, maker: FrameType) -> None:
     codes = stacks.codes
     frame: FrameType | None = maker
     places: list[int] = []
@@ -49,6 +50,7 @@ def _keep_code(graph: Any, op_id: int, maker: FrameType) -> None:
         places += id(code), frame.f_lasti
         frame = frame.f_back
     known = stacks_in(graph)
-    known.first_kept = min(known.first_kept, op_id)
+    known.first_kept = min(known.first_kept, op._id)
     if maker.f_code.co_name == "_create_op_internal":  # not imported, with its own stack
-        known.hashes[op_id] = hash(tuple(places))
+        known.hashes[op._id] = hash(tuple(places))
+        known.has_overrides = known.has_overrides or bool(graph._gradient_override_map)

@@ -59,11 +59,7 @@ class GraphNotes:
     variables: dict[int, Any] = field(default_factory=dict)  # by their placeholder's op id
 
     def tapes_at(self, op_id: int) -> tuple[TapeRecord, ...]:
-        return tuple(
-            tape
-            for tape, start, end in self.spans
-            if start < op_id and (end is None or op_id <= end)
-        )
+        return tuple([tape for tape, start, end in self.spans if start < op_id <= (end or op_id)])
 
 
 def notes_of(graph: Any) -> GraphNotes:
