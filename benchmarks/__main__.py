@@ -82,6 +82,7 @@ def notebook():
     for part, work, limit in (
         ("lines", "a check of ten times the lines in one function", "12x"),
         ("cells", "a small check after ten times the cells", "1.2x"),
+        ("reruns", "the same, all runs of one cell in a kernel", "1.2x"),
         ("heap", "a small check in ten times the heap", "1.2x"),
     ):
         row(work, limit, f"{measure('notebook', part):.2f}x")
@@ -96,7 +97,7 @@ def loading():
     row(
         "`%load_ext gradviz` before TensorFlow",
         "0.2 s",
-        f"{statistics.median(run(LOADING) for _ in range(5)):.2f} s",
+        f"{statistics.median(run(LOADING) for _ in range(11)):.2f} s",
     )
 
 

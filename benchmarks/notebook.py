@@ -5,6 +5,7 @@ import multiprocessing
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 
+from ipykernel.compiler import XCachingCompiler
 from IPython.core.interactiveshell import InteractiveShell
 
 from benchmarks.checking import show
@@ -19,6 +20,11 @@ CELL = """model = keras.Sequential([keras.Input([4]), keras.layers.Dense(2)])
 with tf.GradientTape() as tape:
     loss = tf.reduce_sum(tf.round(model(x)) * w)
 tape.gradient(loss, model.weights);"""
+# Its check must follow a constant back to the op that it came from.
+RERUN = """with tf.GradientTape() as tape:
+    scaled = (w * 2).numpy()
+    loss = tf.reduce_sum(scaled) + 1
+tape.gradient(loss, w);"""
 LONG = """def f(h):
 {}    return tf.reduce_sum(tf.round(h))
 with tf.GradientTape() as tape:
@@ -27,8 +33,8 @@ tape.gradient(loss, w);"""
 TURNS, PAIRS = 40, 3
 
 
-def _new_shell():
-    shell = InteractiveShell.instance()
+def _new_shell(**options):
+    shell = InteractiveShell.instance(**options)
     shell.run_cell(SET_UP, store_history=True).raise_error()
     return shell
 
@@ -38,26 +44,27 @@ def _check_after(shell, cell):
     return seconds(show)
 
 
-def _prepare(cells, heaps):
-    shell = _new_shell()
+def _prepare(cell, cells, heaps):
+    # A kernel names a cell by its text, so that all the runs of one are in one file.
+    shell = _new_shell(compiler_class=XCachingCompiler) if cell == RERUN else _new_shell()
     for _ in range(cells):
-        _check_after(shell, CELL)
+        _check_after(shell, cell)
     shell.user_ns["ballast"] = [[] for _ in range((heaps - 1) * len(gc.get_objects()))]
 
 
-def _small_check():
-    return _check_after(InteractiveShell.instance(), CELL)
+def _small_check(cell):
+    return _check_after(InteractiveShell.instance(), cell)
 
 
-def _in_turns(cells=30, heaps=1):
+def _in_turns(cell=CELL, cells=30, heaps=1):
     """A small check in such a notebook, over one in a small notebook, each in its own process."""
     spawn = multiprocessing.get_context("spawn")
     with (
-        ProcessPoolExecutor(1, spawn, _prepare, (30, 1)) as small,
-        ProcessPoolExecutor(1, spawn, _prepare, (cells, heaps)) as large,
+        ProcessPoolExecutor(1, spawn, _prepare, (cell, 30, 1)) as small,
+        ProcessPoolExecutor(1, spawn, _prepare, (cell, cells, heaps)) as large,
     ):
         return [
-            large.submit(_small_check).result() / small.submit(_small_check).result()
+            large.submit(_small_check, cell).result() / small.submit(_small_check, cell).result()
             for _ in range(TURNS)
         ]
 
@@ -65,6 +72,11 @@ def _in_turns(cells=30, heaps=1):
 def cells():
     """After 500 cells with a check each, over after 50. Each turn is one more cell."""
     return statistics.median(ratio for _ in range(PAIRS) for ratio in _in_turns(cells=480))
+
+
+def reruns():
+    """The same, when they are all runs of one cell."""
+    return statistics.median(ratio for _ in range(PAIRS) for ratio in _in_turns(RERUN, cells=480))
 
 
 def heap():

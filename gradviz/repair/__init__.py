@@ -27,7 +27,7 @@ from gradviz.repair import (
 )
 from gradviz.repair.edits import NoPatch
 from gradviz.repair.job import Job, Patcher
-from gradviz.source import documents
+from gradviz.source import kernel
 
 __all__ = ["FAMILIES", "PATCHERS", "with_patches"]
 
@@ -60,7 +60,7 @@ def with_patches(diagnosis: Diagnosis, graph: Graph) -> Diagnosis:
     return replace(diagnosis, findings=tuple(findings), caveats=tuple(caveats))
 
 
-@documents.no_cell_runs()
+@kernel.no_cell_runs()
 def _patched(finding: Finding, advice: Advice, graph: Graph) -> Finding:
     job = Job(graph, advice.arguments)
     patch = PATCHERS[advice.key](job)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gradviz.model.graph import Graph, Site
 from gradviz.model.patch import Patch
 from gradviz.repair import names
-from gradviz.source import bindings, documents, syntax
+from gradviz.source import bindings, documents, kernel, syntax
 
 
 def added_to(patch: Patch, graph: Graph, blamed: Site) -> Patch:
@@ -19,7 +19,7 @@ def added_to(patch: Patch, graph: Graph, blamed: Site) -> Patch:
     running = {frame.cell for frame in asking.frames[-1:] if frame.cell}
     # A traced function keeps its old trace until it is made anew.
     files = {frame.file for site in sites for frame in site.frames}
-    running |= {n for file in files if (n := documents.cell_number(file)) and _traces(file)}
+    running |= {n for file in files if (n := kernel.cell_number(file)) and _traces(file)}
     cells = edited | running
     if not cells:
         return patch
@@ -34,7 +34,7 @@ def _between(cells: set[int], edited: set[int]) -> set[int]:
     """Those that use what the edited cells make, and make or change what the last one uses."""
     if max(cells) - min(cells) < 2:
         return set()
-    between = (d for d in documents.all_cells() if min(cells) <= (d.cell or 0) <= max(cells))
+    between = documents.all_cells(after=min(cells) - 1, until=max(cells))
     trees = {document.cell or 0: document.tree for document in between if document.tree}
     stale, affected = set[str](), set()
     for number in sorted(trees):

@@ -11,7 +11,7 @@ from gradviz.model.patch import Patch
 from gradviz.repair import training_data, training_model, training_updates
 from gradviz.repair.job import Job, Patcher, is_framework, need, require
 from gradviz.repair.training_syntax import Arguments, calls_on, marked
-from gradviz.source import documents, settings, syntax
+from gradviz.source import kernel, settings, syntax
 
 Edit = Callable[[Job, Arguments], str]  # adds to the job's draft, and returns a title
 _CLIPS = ("clip_by_value", "clip_by_norm", "clip_by_global_norm")
@@ -112,7 +112,7 @@ def _patcher(edit: Edit) -> Patcher:
         # A scaling that is run a second time must begin with the array as it was.
         parts = [job.arguments, *(part.arguments for part in job.arguments.get("parts", ()))]
         lines = [built, *(getattr(part.get("data"), "line", None) for part in parts)]
-        cells = (documents.cell_number(line.file) for line in lines if line)
+        cells = (kernel.cell_number(line.file) for line in lines if line)
         return replace(patch, rerun=tuple(filter(None, cells)))
 
     return patcher

@@ -7,11 +7,11 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import chain, dropwhile, takewhile
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
-from gradviz.source import documents, syntax
+from gradviz.source import documents, kernel, syntax
 from gradviz.source.documents import Document
 
 _MUTATORS = frozenset({"append", "extend", "insert", "add", "appendleft", "update"})
@@ -91,7 +91,7 @@ def last(name: str, use: ast.AST) -> Binding | None:
         if found := reaching(name, scope, use if scope is scopes[0] else None)[0]:
             return found[0]
     top = scopes[-1] if len(scopes) > 1 else None
-    return _last_outside(name, vars(scopes[-1])["file"], top, documents.moment())
+    return _last_outside(name, vars(scopes[-1])["file"], top, kernel.moment())
 
 
 @lru_cache(maxsize=1024)
@@ -133,33 +133,35 @@ def _scopes_seen_from(use: ast.AST, name: str | None) -> Iterator[tuple[ast.AST,
 
 def _top_levels(name: str | None, own: Document, top: ast.AST | None) -> Iterator[ast.AST]:
     """Of the cells that bind the name. `top` is the own one's, for a use within a function."""
-    cells, number = documents.all_cells() if own.cell is not None else (), own.cell or 0
+    if own.cell is None:
+        yield from filter(None, [top])
+        return
     if top is not None:
-        yield from trees_binding(name, takewhile(lambda cell: (cell.cell or 0) > number, cells))
+        yield from _trees(_binders(name).cells(after=own.cell))
         yield top
-    earlier = dropwhile(lambda cell: (cell.cell or 0) > number, cells)
-    yield from (tree for tree in trees_binding(name, earlier) if tree is not own.tree)
+    earlier = _trees(_binders(name).cells(until=own.cell))
+    yield from (tree for tree in earlier if tree is not own.tree)
 
 
-def trees_binding(name: str | None, among: Iterable[Document]) -> Iterator[ast.Module]:
-    """Of those whose top level binds the name, or for None imports something."""
-    binding = filter(_binds(name).__getitem__, among)
-    return (tree for document in binding if (tree := document.tree))
+def trees_binding(name: str, files: Iterable[Document]) -> Iterator[ast.Module]:
+    """Of the cells, newest first, and then of these files, whose top level binds the name."""
+    return _trees(_binders(name).cells_then(files))
 
 
-class _Binds(dict[Document, bool]):
-    """Whether each document binds one name. Every check asks that of all the cells that ran."""
-
-    def __init__(self, name: str | None) -> None:
-        self._name, self._word = name, (name or "import").rpartition(".")[2]
-
-    def __missing__(self, document: Document) -> bool:
-        tree = document.tree if self._word in _maybe_bound(document) else None
-        self[document] = tree is not None and (self._name is None or self._name in in_scope(tree))
-        return self[document]
+def _trees(found: Iterable[Document]) -> Iterator[ast.Module]:
+    return (tree for document in found if (tree := document.tree))
 
 
-_binds = lru_cache(maxsize=256)(_Binds)
+@lru_cache(maxsize=256)
+def _binders(name: str | None) -> documents.Search:
+    """For the documents whose top level binds the name, or for None imports something."""
+    word = (name or "import").rpartition(".")[2]
+
+    def binds(document: Document) -> bool:
+        tree = document.tree if word in _maybe_bound(document) else None
+        return tree is not None and (name is None or name in in_scope(tree))
+
+    return documents.Search(binds)
 
 
 @cache

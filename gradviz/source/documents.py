@@ -5,27 +5,21 @@ from __future__ import annotations
 import ast
 import io
 import linecache
+import math
 import os
 import re
-import sys
 import tokenize
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain, filterfalse
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import executing
 
-from gradviz.source import syntax
+from gradviz.source import kernel, syntax
 from gradviz.source.origins import origin
-
-_Moment = tuple[int, ...]
-_NUMBERED_CELL = re.compile(r"<ipython-input-(\d+)-")
-_stopped_at: list[_Moment] = []
 
 
 class Document:
@@ -68,8 +62,8 @@ class Document:
         """The history leaves some cells out, so a cell's number is only where the search begins."""
         if self.cell is None:
             return None
-        candidates = chain(reversed(typed_cells()[1 : self.cell + 1]), reversed(_cell_ends))
-        return next((text for text in candidates if _holds(text, self.lines)), None)
+        candidates = chain(reversed(kernel.typed_cells()[1 : self.cell + 1]), reversed(_cell_ends))
+        return next((text for text in candidates if kernel.holds(text, self.lines)), None)
 
     @cached_property
     def stored(self) -> list[str]:
@@ -149,12 +143,12 @@ def parse_as(document: Document, text: str) -> list[ast.AST]:
 
 
 def named(file: str) -> Document:
-    return _cells_at(moment()).get(file) or _read(file)
+    return _cells_at(kernel.moment()).by_file.get(file) or _read(file)
 
 
 def _read(file: str) -> Document:
     linecache.checkcache(file)
-    lines, cell = linecache.getlines(file), cell_number(file)
+    lines, cell = linecache.getlines(file), kernel.cell_number(file)
     known = _documents.get(file)
     if known is None or known.lines is not lines or known.cell != cell:
         known = _documents[file] = Document(file, lines, cell)
@@ -169,118 +163,94 @@ def tree_of(file: str) -> ast.Module | None:
     return named(file).tree
 
 
-def shell() -> Any:
-    """As `get_ipython`, which is too slow to call for every name since it imports each time."""
-    kind = getattr(sys.modules.get("IPython.core.interactiveshell"), "InteractiveShell", None)
-    return kind.instance() if kind and kind.initialized() else None
+class _Cells:
+    """Those that have run. A look reads only the ones that are new, or have run again."""
+
+    def __init__(self) -> None:
+        self.by_file: dict[str, Document] = {}
+        self.runs: list[Document] = []  # By number. A cell that has run again has several.
+        self._numbers: dict[str, int | None] = {}
+
+    def catch_up(self, numbers: dict[str, int]) -> None:
+        changed = dict(filterfalse(self._numbers.items().__contains__, numbers.items()))
+        new = sorted((d for d in map(_read, changed) if not self.is_current(d)), key=_number)
+        self.by_file.update((document.file, document) for document in new)
+        self._numbers.update((document.file, document.cell) for document in new)
+        counts_anew = new and self.runs and _number(new[0]) < _number(self.runs[-1])
+        if counts_anew or len(self.by_file) > len(numbers):
+            self.by_file = {file: self.by_file[file] for file in numbers}
+            self._numbers = {file: self._numbers[file] for file in numbers}
+            self.runs = sorted(self.by_file.values(), key=_number)
+        else:
+            self.runs += new
+
+    def is_current(self, document: Document) -> bool:
+        return self.by_file.get(document.file) is document
 
 
-def typed_cells() -> list[str]:
-    """Oldest first, after an empty one."""
-    return getattr(getattr(shell(), "history_manager", None), "input_hist_raw", [])
+def _number(document: Document) -> int:
+    return document.cell or 0
 
 
-def _numbers() -> dict[str, int]:
-    known: dict[str, int] | None = getattr(getattr(shell(), "compile", None), "_filename_map", None)
-    return _numbers_by_text(moment()) if known is None else known
-
-
-def cell_number(file: str) -> int | None:
-    number = int(match[1]) if (match := _NUMBERED_CELL.match(file)) else _numbers().get(file)
-    before, *own = typed_cells()[number - 1 : number + 1] or [""] if number else [""]
-    if number and before.startswith("%%"):
-        # IPython 9 gives the body of a magic such as %%capture the number of the next cell.
-        lines = linecache.getlines(file)
-        return number - (_holds(before, lines) and not any(_holds(text, lines) for text in own))
-    return number
-
-
-@lru_cache(maxsize=1)
-def _numbers_by_text(moment: _Moment) -> dict[str, int]:
-    """Colab's kernel names a cell by a hash, and its IPython keeps no table of their numbers."""
-    ran = getattr(getattr(shell(), "history_manager", None), "input_hist_parsed", [])
-    whole = {text.strip(): number for number, text in enumerate(ran)}
-    magics = [(n, text) for n, text in enumerate(typed_cells()) if text.lstrip().startswith("%%")]
-    numbers = {}
-    for file in _unsaved_files():
-        lines = linecache.getlines(file)
-        bodies = (number for number, text in reversed(magics) if _holds(text, lines))
-        if number := whole.get("".join(lines).strip()) or next(bodies, None):
-            numbers[file] = number
-    return numbers
-
-
-def _unsaved_files() -> list[str]:
-    """IPython 7 keeps its cells in a table of their own; later ones give them no time of change."""
-    entries = list(linecache.cache.items())
-    return [
-        *getattr(linecache, "_ipython_cache", ()),
-        *(f for f, e in entries if e[1:2] == (None,)),
-    ]
-
-
-def _holds(typed: str, ran: list[str]) -> bool:
-    """Whether the typed text has all the lines that IPython has left as they were."""
-    return all(
-        line.strip() in typed for line in ran if "get_ipython()" not in line and line != "#\n"
-    )
-
-
-def moment() -> _Moment:
-    """It changes whenever a cell runs."""
-    if _stopped_at:
-        return _stopped_at[-1]
-    if (ipython := shell()) is None:
-        return 0, 0, len(linecache.cache)
-    typed = getattr(ipython.history_manager, "input_hist_raw", ())
-    return ipython.execution_count, len(typed), len(linecache.cache)
-
-
-@contextmanager
-def no_cell_runs() -> Iterator[None]:
-    """Spares a block that runs no code of the user's from asking the shell at every name."""
-    _stopped_at.append(moment())
-    try:
-        yield
-    finally:
-        _stopped_at.pop()
+_cells = _Cells()
 
 
 @lru_cache(maxsize=1)
-def _cells_at(moment: _Moment) -> dict[str, Document]:
-    numbers, numbered = _numbers(), []
-    for file in _unsaved_files():
-        # A kernel names a cell by its text, so that only its number can change.
-        known = _documents.get(file)
-        document = known if known and known.cell == numbers.get(file, -1) else _read(file)
-        if document.cell is not None:
-            numbered.append(document)
-    numbered.sort(key=attrgetter("cell", "file"), reverse=True)
-    return {document.file: document for document in numbered}
+def _cells_at(moment: kernel.Moment) -> _Cells:
+    _cells.catch_up(kernel.numbers())
+    return _cells
+
+
+class Search:
+    """For the documents that pass a test. Asked again, it leaps over the cells that failed."""
+
+    def __init__(self, test: Callable[[Document], bool]) -> None:
+        self._test = test
+        self._runs: list[Document] = []
+        self._leaps: dict[int, int] = {}  # from a place in those, down past all that have failed
+
+    def cells(self, after: int = -1, until: float = math.inf) -> Iterator[Document]:
+        """Newest first, between these numbers. Only as many are tested as the caller takes."""
+        ran = _cells_at(kernel.moment())
+        if self._runs is not ran.runs:
+            self._runs, self._leaps = ran.runs, {}
+        runs, leaps = self._runs, self._leaps
+        first, at = (bisect_right(runs, number, key=_number) for number in (after, until))
+        while at > first:
+            start = at = at - 1
+            while at >= first and (at in leaps or not self._is_hit(ran, runs[at])):
+                at = leaps.get(at, at - 1)
+            if at < start:
+                leaps[start] = at
+            if at >= first:
+                yield runs[at]
+
+    def _is_hit(self, ran: _Cells, document: Document) -> bool:
+        return ran.is_current(document) and self._test(document)
+
+    def cells_then(self, files: Iterable[Document]) -> Iterator[Document]:
+        return chain(self.cells(), filter(self._test, files))
 
 
 def cells() -> list[str]:
     """The file names of the cells that have run, newest first."""
-    return list(_cells_at(moment()))
+    return [document.file for document in all_cells()]
 
 
-def all_cells() -> tuple[Document, ...]:
-    """Newest first. It is the same tuple until another cell runs."""
-    return _all_cells(moment())
-
-
-@lru_cache(maxsize=1)
-def _all_cells(moment: _Moment) -> tuple[Document, ...]:
-    return tuple(_cells_at(moment).values())
+def all_cells(after: int = -1, until: float = math.inf) -> list[Document]:
+    """Newest first, between these numbers."""
+    ran = _cells_at(kernel.moment())
+    first, end = (bisect_right(ran.runs, number, key=_number) for number in (after, until))
+    return list(filter(ran.is_current, reversed(ran.runs[first:end])))
 
 
 def user_files(known: Iterable[str]) -> list[str]:
-    return [document.file for document in of_user(known)]
-
-
-def of_user(known: Iterable[str]) -> list[Document]:
     """The cells, newest first, then those of the files in `known` that are the user's."""
-    ran = _cells_at(moment())
-    unnumbered = dict.fromkeys(filterfalse(ran.__contains__, known))
-    others = (file for file in unnumbered if origin(file) == "user")
-    return [*ran.values(), *map(_read, others)]
+    return [*cells(), *(document.file for document in outside_cells(known))]
+
+
+def outside_cells(known: Iterable[str]) -> list[Document]:
+    """Those of these files that are the user's, and no cells."""
+    is_cell = _cells_at(kernel.moment()).by_file.__contains__
+    others = dict.fromkeys(filterfalse(is_cell, known))
+    return [_read(file) for file in others if origin(file) == "user"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from bisect import bisect_right
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType, FrameType, SimpleNamespace
 from typing import Any
 
@@ -16,22 +16,25 @@ import executing
 import wrapt
 
 from gradviz.model.graph import Frame
-from gradviz.source import documents, reloaded, syntax, timed
+from gradviz.source import documents, kernel, reloaded, syntax, timed
 
 # The code that recorded stacks refer to. It is keyed by id, since hashing a code object is slow,
 # and holding it keeps the ids taken.
 codes: dict[int, CodeType] = {}
 _files: list[str] = []  # of the first of those
+_distinct_files: dict[str, None] = {}
 
 
 def was_recorded(cell: int) -> bool:
     """Whether any op or tape was seen while this cell ran."""
-    return any(documents.cell_number(file) == cell for file in recorded_files())
+    return any(kernel.cell_number(file) == cell for file in recorded_files())
 
 
 def recorded_files() -> list[str]:
-    _files.extend(function_of(key).co_filename for key in list(codes)[len(_files) :])
-    return list(dict.fromkeys(_files))
+    new = [function_of(key).co_filename for key in list(codes)[len(_files) :]]
+    _files.extend(new)
+    _distinct_files.update(dict.fromkeys(new))
+    return list(_distinct_files)
 
 
 def function_of(key: int) -> CodeType:
@@ -92,9 +95,15 @@ class _HashedById(wrapt.ObjectProxy):  # type: ignore[type-arg]
         return id(self.__wrapped__)
 
 
-@lru_cache(maxsize=256)
+_twins: dict[tuple[CodeType, bytes, ast.AST | None], Any] = {}
+
+
+@cache
 def _hashed_by_id(key: int) -> Any:
-    return _HashedById(codes[key])
+    """A cell that is run again gives equal code, of which `executing` need study only the first."""
+    code = codes[key]
+    same = code, code.co_linetable, documents.tree_of(code.co_filename)
+    return _twins.setdefault(same, _HashedById(code))
 
 
 def node_at(code: CodeType, offset: int) -> ast.AST | None:

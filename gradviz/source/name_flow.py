@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from gradviz.source import bindings, syntax
-from gradviz.source.documents import Document
+from gradviz.source.documents import Document, Search
 
 _OF_THE_SHAPE = frozenset({"shape", "dtype", "ndim", "size", "device", "name"})
 _NO_VALUES = frozenset({"len", "range", "isinstance", "type", "zeros_like", "ones_like", "shape"})
@@ -18,6 +18,7 @@ _KEEPS_TENSORS = frozenset({"tensorflow", "keras", "tf_keras", "builtins", "coll
 _KEEPS_TENSORS |= {"functools", "itertools", "random", "tqdm", "tensorflow_probability"}
 _LABELS = frozenset({"self", "y_true", "labels", "label", "target", "targets", "truth"})
 _MOST_STEPS = 2_000
+_WITH_FUNCTIONS = Search(lambda document: "def" in document.words)
 
 Callers = tuple[ast.AST, ...]  # the calls that led here, innermost first
 
@@ -43,12 +44,12 @@ _NOTHING: Value = frozenset()
 class NameFlow:
     def __init__(
         self,
-        own: list[Document],
+        files: list[Document],
         namespace: dict[str, Any],
         made_ops: Container[ast.AST],
         had_exits: Container[ast.AST],
     ) -> None:
-        self.documents = own
+        self._files = files  # the user's, beside the cells
         self._namespace = namespace
         self._made_ops = made_ops
         self._had_exits = had_exits
@@ -108,8 +109,8 @@ class NameFlow:
 
     @cached_property
     def _functions(self) -> dict[str, ast.FunctionDef]:
-        oldest_first = reversed(self.documents)  # so that the newest definition wins
-        trees = (tree for d in oldest_first if "def" in d.words and (tree := d.tree))
+        oldest_first = reversed([*_WITH_FUNCTIONS.cells_then(self._files)])  # The newest wins.
+        trees = (tree for document in oldest_first if (tree := document.tree))
         return {function.name: function for tree in trees for function in _functions_in(tree)}
 
     def _function(self, call: ast.Call) -> ast.FunctionDef | None:
@@ -118,11 +119,7 @@ class NameFlow:
         return None if is_library else self._functions.get(syntax.last_name(call.func))
 
     def _is_installed(self, module: types.ModuleType) -> bool:
-        return module.__dict__.get("__file__") not in self._files
-
-    @cached_property
-    def _files(self) -> set[str]:
-        return {document.file for document in self.documents}
+        return all(module.__dict__.get("__file__") != own.file for own in self._files)
 
     def _is_foreign(self, callee: ast.expr) -> bool:
         """Whether it belongs to a library, such as NumPy, that takes only a tensor's values."""
@@ -150,7 +147,7 @@ class NameFlow:
             return value
         # An attribute may have been set in any method.
         methods = self._functions.values() if "." in name else ()
-        for scope in chain(scopes[1:], bindings.trees_binding(name, self.documents), methods):
+        for scope in chain(scopes[1:], bindings.trees_binding(name, self._files), methods):
             if scope is not scopes[0]:
                 found, is_complete = bindings.reaching(name, scope, None)
                 value |= self._union([binding.value for binding in found if binding.value], ())

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 
 from gradviz.model.graph import Frame
-from gradviz.source import documents, frames, syntax
+from gradviz.source import documents, frames, kernel, syntax
 
 JACOBIANS = ("jacobian", "batch_jacobian")
 _ASKING = ("gradient", "gradients", "minimize", "compute_gradients", *JACOBIANS)
@@ -34,7 +34,7 @@ def arguments(line: Frame | None) -> tuple[str | None, list[str]]:
 
 def asked_after(cell: int) -> bool:
     """Whether the text of a later cell asks for a gradient."""
-    later = (file for file in documents.cells() if (documents.cell_number(file) or 0) > cell)
+    later = (file for file in documents.cells() if (kernel.cell_number(file) or 0) > cell)
     nodes = (node for file in later for node in ast.walk(documents.tree_of(file) or ast.Pass()))
     in_graph = syntax.calls_of(nodes, "minimize", "gradients")
     return bool(in_graph) or any(number > cell for number in cells_with_tapes())
@@ -48,7 +48,7 @@ def cells_with_tapes() -> list[int]:
     for _ in range(3):
         takers |= {f.name for f in functions if syntax.calls_of(ast.walk(f), *takers)}
     ran = (name for name, tree in trees if syntax.calls_of(syntax.own_nodes(tree), *takers))
-    return [number for name in ran if (number := documents.cell_number(name))][:1]
+    return [number for name in ran if (number := kernel.cell_number(name))][:1]
 
 
 def compiled_loss(files: Iterable[str]) -> Frame | None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from types import CodeType
 
-from gradviz.source import documents
+from gradviz.source import kernel
 
 FILES = ("<timed exec>", "<timed eval>", "<magic-timeit>")
 _OF_TIMEIT = {"_it", "_timer", "_t0", "_t1", "_i"}  # the names in the loop that it puts around
@@ -28,9 +28,9 @@ def as_in_its_cell(function: CodeType) -> CodeType:
 
 
 def _placed(function: CodeType) -> Iterator[CodeType]:
-    for number, cell in reversed(list(enumerate(documents.typed_cells()))):
+    for number, cell in reversed(list(enumerate(kernel.typed_cells()))):
         for skipped, body in _timed_parts(cell):
-            text = documents.shell().transform_cell(body)
+            text = kernel.shell().transform_cell(body)
             if _may_hold(text, function):
                 file = f"<ipython-input-{number}-timed-{skipped}>"
                 lines = ("\n" * skipped + text).splitlines(keepends=True)

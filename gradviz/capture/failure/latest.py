@@ -12,7 +12,7 @@ from gradviz.capture.record.clock import tick
 from gradviz.capture.record.state import recorder
 from gradviz.capture.record.steps import last_step
 from gradviz.model.graph import Graph
-from gradviz.source import documents, requests
+from gradviz.source import kernel, requests
 
 _CELLS_SINCE = "This error is from {place}; other cells have run since."
 _UNRECORDED = (
@@ -47,7 +47,7 @@ def look(is_late: bool = False) -> None:
             continue
         symptoms.note_failed_step(error)
         if failed := recognise.failed_op_of(error):
-            numbers = (documents.cell_number(f.f_code.co_filename) for f in reversed(failed.chain))
+            numbers = (kernel.cell_number(f.f_code.co_filename) for f in reversed(failed.chain))
             _noted = _Noted(
                 failed, tick(), users.shown_cells, next(filter(None, numbers), None), is_late
             )
@@ -90,8 +90,6 @@ def _is_last(noted: _Noted) -> bool:
 
 def _current_errors() -> list[BaseException]:
     """Oldest first."""
-    of_cell = getattr(
-        getattr(documents.shell(), "last_execution_result", None), "error_in_exec", None
-    )
+    of_cell = getattr(getattr(kernel.shell(), "last_execution_result", None), "error_in_exec", None)
     found = (getattr(sys, "last_value", None), of_cell, sys.exc_info()[1])
     return list({id(error): error for error in found if error is not None}.values())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from gradviz.capture.read import libraries
@@ -123,6 +123,11 @@ def _simplified_words(document: documents.Document) -> frozenset[str]:
     return frozenset(map(_simplified, document.words))
 
 
+@lru_cache(maxsize=256)
+def _mentioning(simplified: str) -> documents.Search:
+    return documents.Search(lambda document: simplified in _simplified_words(document))
+
+
 def _exact_frame(file: str, line: int, function: str, call: str) -> Frame:
     """A traceback has no columns, and AutoGraph's only a statement's first line: find the call."""
     nodes = (
@@ -145,11 +150,10 @@ def _exact_frame(file: str, line: int, function: str, call: str) -> Frame:
 def _line_that_names(part: str, files: list[str]) -> Frame | None:
     """The newest line that makes or passes the Keras layer, loss or metric of this name."""
     wanted = _simplified(part)
-    for document in documents.of_user(files):
-        tree = document.tree if wanted in _simplified_words(document) else None
+    for document in _mentioning(wanted).cells_then(documents.outside_cells(files)):
         named = [
             node
-            for node in (ast.walk(tree) if tree else ())
+            for node in ast.walk(document.tree or ast.Pass())
             if isinstance(node, ast.Name | ast.Attribute | ast.Constant)
             and _simplified(syntax.last_name(node) or str(getattr(node, "value", ""))) == wanted
         ]

@@ -13,7 +13,7 @@ from gradviz.capture.read.sites import Sites
 from gradviz.capture.record.stacks import Stack
 from gradviz.capture.record.steps import Run, last_step
 from gradviz.model.graph import EarlierModel, Frame, Graph, Redefinition, Timing
-from gradviz.source import documents, frames, syntax
+from gradviz.source import documents, frames, kernel, syntax
 
 
 def of_run(run: Run, namespace: dict[str, Any]) -> Timing:
@@ -60,13 +60,13 @@ def redefinitions(graph: Graph, namespace: dict[str, Any]) -> tuple[Redefinition
     """The functions and classes that the step ran, and that a later cell has changed."""
     sites = {id(op.site): op.site for op in graph.ops if op.role not in ("variable", "input")}
     lines = {f[:2]: f for site in sites.values() for f in site.frames if f.function}
-    in_cells = (line for line in lines.values() if documents.cell_number(line.file))
+    in_cells = (line for line in lines.values() if kernel.cell_number(line.file))
     found = {}
     for outermost, function in dict.fromkeys(pair for f in in_cells for pair in _definitions(f)):
         value = namespace.get(outermost.name)
         is_class = isinstance(outermost, ast.ClassDef)
         code = _code_of(vars(value).get(function.name) if inspect.isclass(value) else value)
-        cell = code and documents.cell_number(code.co_filename)
+        cell = code and kernel.cell_number(code.co_filename)
         if code and cell and cell > (documents.holding(function).cell or cell):
             edited = frames.definition_of(code)
             if edited is not None and ast.dump(edited) != ast.dump(function):

@@ -20,7 +20,7 @@ from gradviz.capture.record import stacks
 from gradviz.capture.record.lifetimes import stacks_in
 from gradviz.capture.record.stacks import Stack
 from gradviz.model.walk import reachable
-from gradviz.source import documents, frames, syntax
+from gradviz.source import documents, frames, kernel, syntax
 from gradviz.source.origins import TRACER, origin
 
 _MOST_CRASHES = 24
@@ -61,8 +61,8 @@ def _was_just_aborted(graph: Any) -> bool:
     traces = [f.f_locals.get("func_graph") for f in held if f.f_code.co_name == TRACER]
     if not any(trace is graph for trace in traces):
         return False
-    failed = max(documents.cell_number(frame.f_code.co_filename) or 0 for frame in held)
-    later = (file for file in documents.cells() if (documents.cell_number(file) or 0) > failed)
+    failed = max(kernel.cell_number(frame.f_code.co_filename) or 0 for frame in held)
+    later = (file for file in documents.cells() if (kernel.cell_number(file) or 0) > failed)
     nodes = (node for file in later for node in ast.walk(documents.tree_of(file) or ast.Pass()))
     return not any(_may_free_code(node) for node in nodes)
 

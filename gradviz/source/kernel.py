@@ -1,0 +1,102 @@
+"""What IPython knows of the cells that have run: their numbers, and their text as it was typed."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from itertools import count
+from typing import Any
+
+Moment = tuple[int, ...]
+_NUMBERED_CELL = re.compile(r"<ipython-input-(\d+)-")
+_stopped_at: list[Moment] = []
+
+
+def shell() -> Any:
+    """As `get_ipython`, which is too slow to call for every name since it imports each time."""
+    kind = getattr(sys.modules.get("IPython.core.interactiveshell"), "InteractiveShell", None)
+    return kind.instance() if kind and kind.initialized() else None
+
+
+def typed_cells() -> list[str]:
+    """Oldest first, after an empty one."""
+    return getattr(getattr(shell(), "history_manager", None), "input_hist_raw", [])
+
+
+def numbers() -> dict[str, int]:
+    """By file name. A kernel names a cell by its text, so running it again changes its number."""
+    known: dict[str, int] | None = getattr(getattr(shell(), "compile", None), "_filename_map", None)
+    return _numbers_by_text(moment()) if known is None else known
+
+
+def cell_number(file: str) -> int | None:
+    number = int(match[1]) if (match := _NUMBERED_CELL.match(file)) else numbers().get(file)
+    before, *own = typed_cells()[number - 1 : number + 1] or [""] if number else [""]
+    if number and before.startswith("%%"):
+        # IPython 9 gives the body of a magic such as %%capture the number of the next cell.
+        lines = linecache.getlines(file)
+        return number - (holds(before, lines) and not any(holds(text, lines) for text in own))
+    return number
+
+
+@lru_cache(maxsize=1)
+def _numbers_by_text(moment: Moment) -> dict[str, int]:
+    """Colab's kernel names a cell by a hash, and its IPython keeps no table of their numbers."""
+    ran = getattr(getattr(shell(), "history_manager", None), "input_hist_parsed", [])
+    whole = dict(zip(map(str.strip, ran), count()))
+    magics = [(n, text) for n, text in enumerate(typed_cells()) if text.lstrip().startswith("%%")]
+    found = {}
+    for file in _unsaved_files():
+        named, text = _number_and_text(file)
+        if number := named or whole.get(text) or _magic_around(file, magics):
+            found[file] = number
+    return found
+
+
+@cache
+def _number_and_text(file: str) -> tuple[int | None, str]:
+    """Neither changes, since the name of a cell has a hash of its text."""
+    match = _NUMBERED_CELL.match(file)
+    return int(match[1]) if match else None, "".join(linecache.getlines(file)).strip()
+
+
+def _magic_around(file: str, magics: list[tuple[int, str]]) -> int | None:
+    lines = linecache.getlines(file)
+    return next((number for number, text in reversed(magics) if holds(text, lines)), None)
+
+
+def _unsaved_files() -> list[str]:
+    """IPython 7 keeps its cells in a table of their own; later ones give them no time of change."""
+    own = list(getattr(linecache, "_ipython_cache", ()))
+    return own or [file for file, entry in list(linecache.cache.items()) if entry[1:2] == (None,)]
+
+
+def holds(typed: str, ran: list[str]) -> bool:
+    """Whether the typed text has all the lines that IPython has left as they were."""
+    return all(
+        line.strip() in typed for line in ran if "get_ipython()" not in line and line != "#\n"
+    )
+
+
+def moment() -> Moment:
+    """It changes whenever a cell runs."""
+    if _stopped_at:
+        return _stopped_at[-1]
+    if (ipython := shell()) is None:
+        return 0, 0, len(linecache.cache)
+    typed = getattr(ipython.history_manager, "input_hist_raw", ())
+    return ipython.execution_count, len(typed), len(linecache.cache)
+
+
+@contextmanager
+def no_cell_runs() -> Iterator[None]:
+    """Spares a block that runs no code of the user's from asking the shell at every name."""
+    _stopped_at.append(moment())
+    try:
+        yield
+    finally:
+        _stopped_at.pop()
