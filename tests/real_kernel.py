@@ -11,6 +11,8 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
 FIRST = "json.dumps(report.to_dict()['findings'][0])"
+MEAN = "w = tf.Variable([1.0, 2.0])\ndef score(p):\n    return np.mean(p) * 2"
+ASK = "with tf.GradientTape() as tape:\n    p = w * 3\n    loss = tf.constant(score(p)) + 1\ntape.gradient(loss, [w])"
 # Each cell, and for a check the place, the line and the patch's new text that it must give.
 NOTEBOOK = [
     """
@@ -21,13 +23,19 @@ NOTEBOOK = [
         cost = tf.reduce_sum(tf.round(v))""",
     "with graph.as_default():\n    tf.compat.v1.train.GradientDescentOptimizer(0.1).minimize(cost)",
     ("%load_ext gradviz\nreport = %gradcheck -o", "In [1]", 6, "tf.stop_gradient"),
-    "w = tf.Variable([1.0, 2.0])\ndef score(p):\n    return np.mean(p) * 2",
-    "with tf.GradientTape() as tape:\n    p = w * 3\n    loss = tf.constant(score(p)) + 1\ntape.gradient(loss, [w])",
+    MEAN,
+    ASK,
     ("report = %gradcheck -o", "In [4]", 3, "tf.reduce_mean(p)"),
+    "def score(p):\n    return np.max(p) * 2",
+    ASK,
+    ("report = %gradcheck -o", "In [7]", 2, "tf.reduce_max(p)"),
+    MEAN,  # It has run before, and so keeps its name.
+    ASK,
+    ("report = %gradcheck -o", "In [10]", 3, "tf.reduce_mean(p)"),
     "%%time\nwith tf.GradientTape() as tape:\n    loss = tf.floor(w)\ntape.gradient(loss, [w])",
-    ("report = %gradcheck -o", "In [7]", 3, "tf.stop_gradient"),
+    ("report = %gradcheck -o", "In [13]", 3, "tf.stop_gradient"),
     "%%gradcheck\nwith tf.GradientTape() as tape:\n    loss = tf.math.ceil(w)\ntape.gradient(loss, [w])",
-    ("report = %gradcheck -o", "In [9]", 3, "tf.stop_gradient"),
+    ("report = %gradcheck -o", "In [15]", 3, "tf.stop_gradient"),
 ]
 
 

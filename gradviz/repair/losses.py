@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from gradviz.model.patch import Patch
 from gradviz.repair import names
@@ -109,11 +110,7 @@ def _as_a_loss(job: Job, call: ast.Call, maker: ast.Call, name: str) -> Patch:
 
 
 def _uses_of(name: str, at: ast.AST) -> int:
-    holders = {
-        documents.holding(at),
-        *(cell for cell in documents.all_cells() if name in cell.text),
-    }
-    trees = filter(None, (document.tree for document in holders))
+    trees = documents.trees_with(re.escape(name), [documents.file_of(at)])
     nodes = (node for tree in trees for node in ast.walk(tree))
     return sum(type(getattr(n, "ctx", 0)) is ast.Load and syntax.dotted(n) == name for n in nodes)
 

@@ -40,7 +40,9 @@ def spelling(full_name: str, at: ast.AST) -> str | None:
         is_in_tensorflow = imported == "tensorflow" and full_name.startswith("keras.")
         return f".{full_name}" if is_in_tensorflow else None
 
-    useful = bindings.imports_at(at, lambda imported: rest_after(imported) is not None)
+    package = full_name.partition(".")[0]
+    packages = "keras|tensorflow" if package == "keras" else package
+    useful = bindings.imports_at(at, packages, lambda imported: rest_after(imported) is not None)
     found = (f"{binding.name}{rest_after(binding.imported)}" for binding in useful)
     return min(found, key=lambda spelt: spelt.count("."), default=None)
 

@@ -31,8 +31,7 @@ def _gradients(job: Job, request: ast.Call) -> str:
 
 def _made_by(at: ast.AST, is_wanted: object) -> str:
     """The one name that is visible here, and was given the result of such a call."""
-    files = documents.user_files([documents.holding(at).file])
-    scopes = [syntax.scope_of(at), *filter(None, map(documents.tree_of, files))]
+    scopes = [syntax.scope_of(at), *documents.trees_with("=", [documents.file_of(at)])]
     known = dict.fromkeys(name for scope in scopes for name in bindings.in_scope(scope))
     values = ((name, getattr(bindings.last(name, at), "value", None)) for name in known)
     found = [name for name, value in values if isinstance(value, ast.Call) and is_wanted(value)]  # type: ignore[operator]

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from gradviz.source import documents, kernel, syntax
-from gradviz.source.documents import Document
+from gradviz.source.documents import Document, Search
 
 _MUTATORS = frozenset({"append", "extend", "insert", "add", "appendleft", "update"})
 _END = attrgetter("end")
@@ -78,7 +78,7 @@ def reaching(name: str, scope: ast.AST, use: ast.AST | None) -> tuple[list[Bindi
 
 def visible(name: str, use: ast.AST) -> Iterator[Binding]:
     """All that may reach `use`, likeliest first: in its function, around it, in other cells."""
-    for scope, position in _scopes_seen_from(use, name):
+    for scope, position in _scopes_seen_from(use, _binders(name)):
         found, is_complete = reaching(name, scope, position)
         yield from found
         if is_complete:
@@ -98,7 +98,8 @@ def last(name: str, use: ast.AST) -> Binding | None:
 def _last_outside(name: str, file: str, top: ast.AST | None, _moment: object) -> Binding | None:
     """It is the same for all uses in a cell, and may take a search through all the others."""
     found = (
-        reaching(name, tree, None)[0] for tree in _top_levels(name, documents.named(file), top)
+        reaching(name, tree, None)[0]
+        for tree in _top_levels(_binders(name), documents.named(file), top)
     )
     return next((newest_first[0] for newest_first in found if newest_first), None)
 
@@ -122,46 +123,42 @@ def _scopes_around(use: ast.AST) -> list[ast.AST]:
     return [a for a in syntax.ancestors(use) if isinstance(a, _SCOPES)]
 
 
-def _scopes_seen_from(use: ast.AST, name: str | None) -> Iterator[tuple[ast.AST, ast.AST | None]]:
+def _scopes_seen_from(use: ast.AST, cells: Search) -> Iterator[tuple[ast.AST, ast.AST | None]]:
     """A function may run at any later time, so it sees the scopes around it as they end."""
     innermost, *outer = _scopes_around(use)
     yield innermost, use
-    tops = _top_levels(name, documents.holding(innermost), outer[-1] if outer else None)
+    tops = _top_levels(cells, documents.holding(innermost), outer[-1] if outer else None)
     for scope in chain(outer[:-1], tops):
         yield scope, None
 
 
-def _top_levels(name: str | None, own: Document, top: ast.AST | None) -> Iterator[ast.AST]:
-    """Of the cells that bind the name. `top` is the own one's, for a use within a function."""
+def _top_levels(search: Search, own: Document, top: ast.AST | None) -> Iterator[ast.AST]:
+    """Of the cells that the search finds. `top` is the own one's, for a use within a function."""
     if own.cell is None:
         yield from filter(None, [top])
         return
     if top is not None:
-        yield from _trees(_binders(name).cells(after=own.cell))
+        yield from documents.trees(search.cells(after=own.cell))
         yield top
-    earlier = _trees(_binders(name).cells(until=own.cell))
+    earlier = documents.trees(search.cells(until=own.cell))
     yield from (tree for tree in earlier if tree is not own.tree)
 
 
 def trees_binding(name: str, files: Iterable[Document]) -> Iterator[ast.Module]:
     """Of the cells, newest first, and then of these files, whose top level binds the name."""
-    return _trees(_binders(name).cells_then(files))
-
-
-def _trees(found: Iterable[Document]) -> Iterator[ast.Module]:
-    return (tree for document in found if (tree := document.tree))
+    return documents.trees(_binders(name).cells_then(files))
 
 
 @lru_cache(maxsize=256)
-def _binders(name: str | None) -> documents.Search:
-    """For the documents whose top level binds the name, or for None imports something."""
-    word = (name or "import").rpartition(".")[2]
+def _binders(name: str) -> Search:
+    """For the documents whose top level binds the name."""
+    word = name.rpartition(".")[2]
 
     def binds(document: Document) -> bool:
         tree = document.tree if word in _maybe_bound(document) else None
-        return tree is not None and (name is None or name in in_scope(tree))
+        return tree is not None and name in in_scope(tree)
 
-    return documents.Search(binds)
+    return Search(binds)
 
 
 @cache
@@ -170,9 +167,15 @@ def _maybe_bound(document: Document) -> frozenset[str]:
     return document.words if "import" in document.words else frozenset(_BARE.findall(document.text))
 
 
-def imports_at(use: ast.AST, is_wanted: Callable[[str], bool] = bool) -> Iterator[Binding]:
-    """The imports whose names still stand for them at `use`, nearest first."""
-    for scope, _ in _scopes_seen_from(use, None):
+def imports_at(
+    use: ast.AST, packages: str, is_wanted: Callable[[str], bool] = bool
+) -> Iterator[Binding]:
+    """The imports whose names still stand for them at `use`, nearest first.
+
+    Of other cells, only those are read whose text matches `packages`.
+    """
+    importing = documents.matching("import", packages)
+    for scope, _ in _scopes_seen_from(use, importing):
         for name, found in in_scope(scope).items():
             imported = found[-1].imported
             if imported and is_wanted(imported) and last(name, use) == found[-1]:

@@ -155,8 +155,13 @@ def _read(file: str) -> Document:
     return known
 
 
+def file_of(node: ast.AST) -> str:
+    file: str = vars([node, *syntax.ancestors(node)][-1])["file"]
+    return file
+
+
 def holding(node: ast.AST) -> Document:
-    return named(vars([node, *syntax.ancestors(node)][-1])["file"])
+    return named(file_of(node))
 
 
 def tree_of(file: str) -> ast.Module | None:
@@ -197,7 +202,7 @@ _cells = _Cells()
 
 @lru_cache(maxsize=1)
 def _cells_at(moment: kernel.Moment) -> _Cells:
-    _cells.catch_up(kernel.numbers())
+    _cells.catch_up(kernel.numbers() | kernel.timed_parts)
     return _cells
 
 
@@ -232,9 +237,20 @@ class Search:
         return chain(self.cells(), filter(self._test, files))
 
 
-def cells() -> list[str]:
-    """The file names of the cells that have run, newest first."""
-    return [document.file for document in all_cells()]
+@lru_cache(maxsize=256)
+def matching(*patterns: str) -> Search:
+    """For the documents whose text has a match for each. The others need never be parsed."""
+    return Search(lambda document: all(re.search(pattern, document.text) for pattern in patterns))
+
+
+def trees_with(pattern: str, files: Iterable[str] = ()) -> Iterator[ast.Module]:
+    """Of the cells, newest first, and then of the user's among `files`, whose text has a match."""
+    return trees(matching(pattern).cells_then(outside_cells(files)))
+
+
+def trees(found: Iterable[Document]) -> Iterator[ast.Module]:
+    """Of those that parse."""
+    return (tree for document in found if (tree := document.tree))
 
 
 def all_cells(after: int = -1, until: float = math.inf) -> list[Document]:
@@ -242,11 +258,6 @@ def all_cells(after: int = -1, until: float = math.inf) -> list[Document]:
     ran = _cells_at(kernel.moment())
     first, end = (bisect_right(ran.runs, number, key=_number) for number in (after, until))
     return list(filter(ran.is_current, reversed(ran.runs[first:end])))
-
-
-def user_files(known: Iterable[str]) -> list[str]:
-    """The cells, newest first, then those of the files in `known` that are the user's."""
-    return [*cells(), *(document.file for document in outside_cells(known))]
 
 
 def outside_cells(known: Iterable[str]) -> list[Document]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
+import re
 import types
-from collections.abc import Container
-from functools import cached_property, lru_cache
+from collections.abc import Container, Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from gradviz.source import bindings, syntax
-from gradviz.source.documents import Document, Search
+from gradviz.source import bindings, documents, syntax
+from gradviz.source.documents import Document
 
 _OF_THE_SHAPE = frozenset({"shape", "dtype", "ndim", "size", "device", "name"})
 _NO_VALUES = frozenset({"len", "range", "isinstance", "type", "zeros_like", "ones_like", "shape"})
@@ -18,7 +19,6 @@ _KEEPS_TENSORS = frozenset({"tensorflow", "keras", "tf_keras", "builtins", "coll
 _KEEPS_TENSORS |= {"functools", "itertools", "random", "tqdm", "tensorflow_probability"}
 _LABELS = frozenset({"self", "y_true", "labels", "label", "target", "targets", "truth"})
 _MOST_STEPS = 2_000
-_WITH_FUNCTIONS = Search(lambda document: "def" in document.words)
 
 Callers = tuple[ast.AST, ...]  # the calls that led here, innermost first
 
@@ -53,6 +53,7 @@ class NameFlow:
         self._namespace = namespace
         self._made_ops = made_ops
         self._had_exits = had_exits
+        self._functions: dict[str, ast.FunctionDef | None] = {}
         self._open: set[ast.AST] = set()
         self._steps = 0
 
@@ -107,16 +108,21 @@ class NameFlow:
     def _returns(self, function: ast.AST, callers: Callers) -> Value:
         return self._union(syntax.returned(function), callers)
 
-    @cached_property
-    def _functions(self) -> dict[str, ast.FunctionDef]:
-        oldest_first = reversed([*_WITH_FUNCTIONS.cells_then(self._files)])  # The newest wins.
-        trees = (tree for document in oldest_first if (tree := document.tree))
-        return {function.name: function for tree in trees for function in _functions_in(tree)}
+    def _newest_function(self, name: str) -> ast.FunctionDef | None:
+        if name not in self._functions:
+            defining = self._functions_near(rf"def\s+{name}\b") if name else ()
+            self._functions[name] = next((f for f in defining if f.name == name), None)
+        return self._functions[name]
+
+    def _functions_near(self, pattern: str) -> Iterator[ast.FunctionDef]:
+        """Newest first, in the documents that have a match."""
+        for tree in documents.trees(documents.matching("def", pattern).cells_then(self._files)):
+            yield from reversed(_functions_in(tree))
 
     def _function(self, call: ast.Call) -> ast.FunctionDef | None:
         root = self._namespace.get((syntax.dotted(call.func) or "").partition(".")[0])
         is_library = isinstance(root, types.ModuleType) and self._is_installed(root)
-        return None if is_library else self._functions.get(syntax.last_name(call.func))
+        return None if is_library else self._newest_function(syntax.last_name(call.func))
 
     def _is_installed(self, module: types.ModuleType) -> bool:
         return all(module.__dict__.get("__file__") != own.file for own in self._files)
@@ -146,7 +152,8 @@ class NameFlow:
         if is_complete:
             return value
         # An attribute may have been set in any method.
-        methods = self._functions.values() if "." in name else ()
+        near = self._functions_near(re.escape(name)) if "." in name else ()
+        methods = (method for method in near if self._newest_function(method.name) is method)
         for scope in chain(scopes[1:], bindings.trees_binding(name, self._files), methods):
             if scope is not scopes[0]:
                 found, is_complete = bindings.reaching(name, scope, None)

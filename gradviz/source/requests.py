@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from gradviz.model.graph import Frame
-from gradviz.source import documents, frames, kernel, syntax
+from gradviz.source import documents, frames, syntax
 
 JACOBIANS = ("jacobian", "batch_jacobian")
-_ASKING = ("gradient", "gradients", "minimize", "compute_gradients", *JACOBIANS)
+ASKING = ("gradient", "gradients", "minimize", "compute_gradients", *JACOBIANS)
 _LONGEST_NAME = 40
 
 
 def among(nodes: Iterable[ast.AST]) -> list[ast.Call]:
-    return [call for call in syntax.calls_of(nodes, *_ASKING) if call.args]
+    return [call for call in syntax.calls_of(nodes, *ASKING) if call.args]
 
 
 def on_line(line: Frame | None) -> ast.Call | None:
@@ -34,27 +35,30 @@ def arguments(line: Frame | None) -> tuple[str | None, list[str]]:
 
 def asked_after(cell: int) -> bool:
     """Whether the text of a later cell asks for a gradient."""
-    later = (file for file in documents.cells() if (kernel.cell_number(file) or 0) > cell)
-    nodes = (node for file in later for node in ast.walk(documents.tree_of(file) or ast.Pass()))
-    in_graph = syntax.calls_of(nodes, "minimize", "gradients")
+    later = documents.trees(documents.matching("minimize|gradients").cells(after=cell))
+    in_graph = syntax.calls_of(chain.from_iterable(map(ast.walk, later)), "minimize", "gradients")
     return bool(in_graph) or any(number > cell for number in cells_with_tapes())
 
 
 def cells_with_tapes() -> list[int]:
     """The newest cell that opens a tape, or calls a function that does, or runs `fit`."""
-    trees = [(name, tree) for name in documents.cells() if (tree := documents.tree_of(name))]
     takers = {"GradientTape", "fit", "train_on_batch"}
-    functions = [n for _, tree in trees for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)]
     for _ in range(3):
+        nodes = chain.from_iterable(map(ast.walk, _mentioning(takers)))
+        functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
         takers |= {f.name for f in functions if syntax.calls_of(ast.walk(f), *takers)}
-    ran = (name for name, tree in trees if syntax.calls_of(syntax.own_nodes(tree), *takers))
-    return [number for name in ran if (number := kernel.cell_number(name))][:1]
+    ran = (tree for tree in _mentioning(takers) if syntax.calls_of(syntax.own_nodes(tree), *takers))
+    return list(islice(filter(None, (documents.holding(tree).cell for tree in ran)), 1))
+
+
+def _mentioning(names: set[str]) -> Iterator[ast.Module]:
+    return documents.trees_with("|".join(sorted(names)))
 
 
 def compiled_loss(files: Iterable[str]) -> Frame | None:
     """The loss in the newest call of `compile`, in the cells or in these files."""
-    for file in documents.user_files(files):
-        calls = syntax.calls_of(ast.walk(documents.tree_of(file) or ast.Pass()), "compile")
+    for tree in documents.trees_with("compile", files):
+        calls = syntax.calls_of(ast.walk(tree), "compile")
         for call in sorted(calls, key=syntax.start_of, reverse=True):
             if loss := syntax.argument(call, 1, "loss"):
                 return frames.frame_of(loss)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -65,26 +66,23 @@ def written(node: ast.expr, stack: Sequence[Frame] = ()) -> ast.expr:
 
 def newest_calls(names: Sequence[str], stack: Sequence[Frame] = ()) -> Iterator[ast.Call]:
     """The user's calls of functions or methods with these names, from the last one backwards."""
-    for tree in _trees(frame.file for frame in stack):
+    for tree in documents.trees_with("|".join(names), (frame.file for frame in stack)):
         yield from sorted(syntax.calls_of(ast.walk(tree), *names), key=syntax.start_of)[::-1]
 
 
 def set_under(key: str, files: Iterable[str]) -> Iterator[ast.expr]:
     """What the user's code stores under this key or attribute, in anything, newest first."""
-    for tree in _trees(files):
+    # On a command line it is spelt with hyphens.
+    for tree in documents.trees_with(re.escape(key).replace("_", "[-_]"), files):
         found = [value for node in ast.walk(tree) for value in _stored(node, key)]
         yield from sorted(found, key=syntax.start_of, reverse=True)
 
 
 def assigned(name: str, files: Iterable[str]) -> Iterator[ast.expr]:
     """The values that a name was given at the top level, newest first."""
-    for tree in _trees(files):
+    for tree in bindings.trees_binding(name, documents.outside_cells(files)):
         found = reversed(bindings.in_scope(tree).get(name, []))
         yield from (binding.value for binding in found if binding.value is not None)
-
-
-def _trees(files: Iterable[str]) -> Iterator[ast.Module]:
-    return filter(None, map(documents.tree_of, documents.user_files(files)))
 
 
 def _parts(node: ast.expr) -> list[ast.expr]:

@@ -35,6 +35,7 @@ def _placed(function: CodeType) -> Iterator[CodeType]:
                 file = f"<ipython-input-{number}-timed-{skipped}>"
                 lines = ("\n" * skipped + text).splitlines(keepends=True)
                 linecache.cache[file] = (len(text), None, lines, file)
+                kernel.timed_parts[file] = number
                 first_line = function.co_firstlineno + skipped
                 name = "<module>" if "_timer" in function.co_varnames else function.co_name
                 yield function.replace(co_filename=file, co_firstlineno=first_line, co_name=name)

@@ -80,8 +80,8 @@ def _order(statement: ast.AST) -> tuple[int, int]:
 def _statements_from(first: ast.AST) -> list[ast.AST]:
     """Those at the top level, in the order in which they ran."""
     own = documents.holding(first)
-    files = [own.file] if own.cell is None else documents.cells()[::-1]
-    trees = filter(None, map(documents.tree_of, files))
+    since = [own] if own.cell is None else documents.all_cells(after=own.cell - 1)[::-1]
+    trees = documents.trees(since)
     return [s for tree in trees for s in tree.body if _order(s) >= _order(first)]
 
 

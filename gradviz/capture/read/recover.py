@@ -45,8 +45,8 @@ def ran_in(asked: GradientCall, times: range) -> bool:
 
 
 def _v1_requests(namespace: dict[str, Any]) -> list[GradientCall]:
-    for file in documents.cells():
-        calls = written_requests.among(ast.walk(documents.tree_of(file) or ast.Pass()))
+    for tree in documents.trees_with("|".join(written_requests.ASKING)):
+        file, calls = documents.file_of(tree), written_requests.among(ast.walk(tree))
         for call in sorted(calls, key=lambda call: -call.lineno):
             loss = namespace.get(syntax.dotted(call.args[0]) or "")
             if isinstance(loss, ops.SymbolicTensor) and not loss.graph.building_function:

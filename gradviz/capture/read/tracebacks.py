@@ -46,7 +46,7 @@ def stack_of(op: Any) -> Stack:
 
 
 def _needs_care(graph: Any) -> bool:
-    return hasattr(os, "fork") or (bool(documents.cells()) and not _was_just_aborted(graph))
+    return hasattr(os, "fork") or (bool(kernel.numbers()) and not _was_just_aborted(graph))
 
 
 def _was_just_aborted(graph: Any) -> bool:
@@ -62,8 +62,8 @@ def _was_just_aborted(graph: Any) -> bool:
     if not any(trace is graph for trace in traces):
         return False
     failed = max(kernel.cell_number(frame.f_code.co_filename) or 0 for frame in held)
-    later = (file for file in documents.cells() if (kernel.cell_number(file) or 0) > failed)
-    nodes = (node for file in later for node in ast.walk(documents.tree_of(file) or ast.Pass()))
+    later = documents.trees(documents.all_cells(after=failed))
+    nodes = (node for tree in later for node in ast.walk(tree))
     return not any(_may_free_code(node) for node in nodes)
 
 

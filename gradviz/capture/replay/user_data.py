@@ -35,8 +35,8 @@ def names_given_to_fit(site: Site) -> list[str]:
 
 def line_of_loss_weights(site: Site) -> Frame | None:
     """The newest `compile` that is given `loss_weights`, with that argument marked."""
-    for file in documents.user_files(frame.file for frame in site.frames):
-        calls = syntax.calls_of(ast.walk(documents.tree_of(file) or ast.Pass()), "compile")
+    for tree in documents.trees_with("loss_weights", (frame.file for frame in site.frames)):
+        calls = syntax.calls_of(ast.walk(tree), "compile")
         if given := [
             found for call in calls if (found := syntax.argument(call, None, "loss_weights"))
         ]:

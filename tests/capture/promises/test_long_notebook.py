@@ -81,3 +81,22 @@ def test_an_unchanged_function_is_read_in_the_new_text_of_its_file(shell, tmp_pa
         shell.run("import objective; importlib.reload(objective)")
         shell.run(USE.replace("tf.constant(score(w * 2))", "objective.step(w)"))
         assert shell.check().blamed[::2] == ("left-tensorflow", "return p.numpy().sum()")
+
+
+def test_a_timed_cell_binds_names_for_later_ones(shell):
+    shell.run("%%time\nimport numpy as arrays\nw = tf.Variable(tf.ones([2]) * 2)")
+    shell.run(USE.replace("score", "arrays.mean"))
+    assert "tf.reduce_mean" in shell.check().first["patch"]["code"]
+
+
+def test_a_check_parses_no_cell_that_has_nothing_to_do_with_it(shell):
+    for number in range(5):
+        shell.run(f"import math\ndef unrelated{number}(a):\n    return math.sqrt(a)")
+    shell.run("w = tf.Variable([1.0, 2.0])")
+    shell.run("with tf.GradientTape() as tape:\n    loss = tf.nn.relu(-w)\ntape.gradient(loss, w)")
+    assert shell.check().statuses == {"w": "zero"}
+    shell.run(MEAN + USE)
+    assert shell.check().first["patch"]
+    shell.run("from gradviz.source.documents import all_cells")
+    parsed = shell.value("[cell.text for cell in all_cells() if 'tree' in vars(cell)]")
+    assert parsed and not any("unrelated" in text for text in parsed)
