@@ -22,7 +22,7 @@ def since(before: Diagnosis, after: Diagnosis) -> str | None:
         return None  # Only a run that now learns shows that the cause is gone.
     gained = _flowing(after) - _flowing(before)
     is_op = old.op_type and old.kind in ("non-differentiable-op", "no-gradient-registered")
-    subject = old.op_type if is_op else f"The {old.kind} error"
+    subject = old.op_type if is_op else "The last check's error"
     if gained > 0:
         noun = "variable" if all(source.is_variable for source in after.sources) else "source"
         gets = f"{noun} gets" if gained == 1 else f"{noun}s get"
@@ -64,5 +64,6 @@ def _flowing(diagnosis: Diagnosis) -> int:
 
 def _next(error: Finding) -> str:
     place = f" ({error.source.place}, line {error.source.line})" if error.source else ""
-    what = f"cut is {error.op_type}" if error.way and error.op_type else f"error is {error.kind}"
-    return f"The next {what}{place}."
+    if error.way and error.op_type:
+        return f"The next cut is {error.op_type}{place}."
+    return f"Another error is left{place}."

@@ -159,4 +159,4 @@ def test_only_a_run_that_learns_is_told_that_its_error_is_gone(shell):
         return shell.check(flags).text
 
     assert "is gone" not in said_after_a_failed_run("pass", "")
-    assert "step-too-small error is gone" in said_after_a_failed_run(loop(rate=0.1), "--training")
+    assert "last check's error is gone" in said_after_a_failed_run(loop(rate=0.1), "--training")
