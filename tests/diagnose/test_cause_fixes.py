@@ -164,6 +164,18 @@ EXAMPLES = {
           tape.gradient(out, [w, v])
         """,
     ),
+    "SCORE_WITH_TENSORS": (
+        "evaluate returns plain Python numbers",
+        "loss = tf.constant(model.evaluate",
+        """
+          loss_fn = keras.losses.MeanSquaredError()
+          model.compile("sgd", loss_fn)
+          with tf.GradientTape() as tape:
+        -     loss = tf.constant(model.evaluate(x, y, verbose=0))
+        +     loss = loss_fn(y, model(x))
+          tape.gradient(loss, model.trainable_variables)
+        """,
+    ),
     "END_THE_BLOCK": (
         "comes out of a tf.recompute_grad block",
         "out, hidden =",

@@ -9,6 +9,7 @@ from gradviz.diagnose import terms
 from gradviz.diagnose.analysis import Analysis, elsewhere, some_names
 from gradviz.diagnose.flow import LIVE
 from gradviz.diagnose.gradients import fixes, layer_state
+from gradviz.diagnose.gradients.disconnected_cuts import ends_a_score
 from gradviz.diagnose.gradients.explain import explain
 from gradviz.diagnose.gradients.swapped import cuts_at_labels
 from gradviz.diagnose.paths import Cut
@@ -43,6 +44,8 @@ class _Groups:
             return cut.kind, frames[-1][:2] if frames else None  # one call, however many layers
         if cut.kind == "left-tensorflow" and op.site.call.endswith(".predict"):
             return cut.kind, op.site.line
+        if ends_a_score(self.analysis, cut):
+            return op.site.line
         if cut.op != cut.user and op.role in ("variable", "input"):
             return cut.kind, op.role
         return cut.kind, op.type, frames[0] if frames else cut.op, op.site.inside

@@ -81,7 +81,8 @@ class _Ends:
                 and graph.ops[user].role != "write"
                 and any(spec.differentiable for spec in graph.ops[user].outputs)
             )
-            following = next(onward, None)
+            # What ran off the tape, such as a validation, is not what the loss should have used.
+            following = max(onward, key=flow.on_tape, default=None)
             if following is None:
                 self._known[index] = index
             else:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from gradviz.diagnose.analysis import Analysis, same_line, some_names
 from gradviz.diagnose.explanation import Explanation
+from gradviz.diagnose.gradients import disconnected_cuts, fixes
 from gradviz.diagnose.gradients import disconnected_fixes as advice
-from gradviz.diagnose.gradients import fixes
 from gradviz.diagnose.gradients.dead_ends import DeadEnd, is_data, unused
 from gradviz.model.graph import Frame, Op, Tensor
 from gradviz.model.walk import breadth_first, shortest_path
@@ -114,6 +114,15 @@ def _write_not_kept(case: DeadEnd) -> Explanation | None:
         return None
     message = "In a graph, TensorArray.write returns a new array, and this line throws it away."
     return Explanation(message, advice.KEEP_THE_ARRAY(), site.line)
+
+
+def _only_scored(case: DeadEnd) -> Explanation | None:
+    site, flow = case.ops[case.end].site, case.analysis.flow
+    if case.analysis.flowing:
+        return None
+    if not flow.on_tape(case.end) and case.loss != site.syntax.binds:
+        return None  # It may only have been logged, beside a loss that has another fault.
+    return disconnected_cuts.scoring(case.analysis, site)
 
 
 def _ran_twice(case: DeadEnd) -> Explanation | None:
@@ -244,6 +253,7 @@ _CAUSES: tuple[Callable[[DeadEnd], Explanation | None], ...] = (
     _taken_from_a_tensor,
     _asked_backwards,
     _write_not_kept,
+    _only_scored,
     _ran_twice,
     _penalty_in_build,
     _other_loss,

@@ -7,6 +7,11 @@ ONE_PASS = Fix(
     "Get both from one call. In Keras, use one model with two outputs:",
     "both = keras.Model(model.input, [layer.output, model.output])\nfeatures, scores = both(x)",
 )
+SCORE_WITH_TENSORS = Fix(
+    "score-with-tensors",
+    "Inside the tape, call the model itself, and give its output to your loss function:",
+    "loss = loss_fn(y, model(x))",
+)
 ASK_THIS_CALL = Fix(
     "ask-this-call", "Ask about the tensor that this call computed, inside this tape."
 )

@@ -173,6 +173,19 @@ def either_keras(request, shell):
         "left-tensorflow",
         says="model(x)",
     ),
+    validation_before_an_unused_prediction=S(
+        """
+        model = network()
+        model.compile("sgd", "mse")
+        model.evaluate(x, y, verbose=0)
+        with tf.GradientTape() as tape:
+            unused = tf.tanh(model(x))  #!
+            loss = tf.reduce_mean(tf.square(y))
+        grads = tape.gradient(loss, model.trainable_variables)
+        """,
+        "disconnected",
+        says="never uses",
+    ),
     swapped_in_a_loss=S(
         """
         def entropy(wanted, got):
@@ -348,3 +361,26 @@ def test_sonnet(shell):
     checked = shell.check()
     assert checked.first["message"].startswith("quantiser has no gradient: it uses ArgMax")
     assert checked.blamed[2].startswith("codes = quantiser(")
+
+
+@pytest.mark.parametrize("method", ["evaluate", "test_on_batch", "train_on_batch"])
+def test_a_loss_that_keras_only_reported_is_named(either_keras, method):
+    either_keras.run(f"""
+        model = network()
+        model.compile("sgd", "mse")
+        with tf.GradientTape() as tape:
+            loss = tf.constant(model.{method}(x, y))
+        tape.gradient(loss, model.trainable_variables)
+    """)
+    assert either_keras.check().text.count(f"{method} returns plain Python numbers") == 1
+
+
+@pytest.mark.parametrize(
+    "loss", ["lambda wanted, got: wanted * 2", "keras.metrics.MeanSquaredError()"]
+)
+def test_a_fault_within_train_on_batch_is_not_laid_to_its_result(either_keras, loss):
+    either_keras.fails(
+        f"model = network()\nmodel.compile('sgd', {loss})\nloss = model.train_on_batch(x, y)"
+    )
+    checked = either_keras.check()
+    assert not checked.ok and "plain Python numbers" not in checked.text
