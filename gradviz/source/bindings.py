@@ -56,8 +56,9 @@ def reaching(name: str, scope: ast.AST, use: ast.AST | None) -> tuple[list[Bindi
 
     The second result says whether the last of them surely replaced all that came before it.
     """
-    made = in_scope(scope).get(name, [])
-    blocks = set(syntax.ancestors(use)) if use and made else set()
+    if not (made := in_scope(scope).get(name)):
+        return [], False
+    blocks = set(syntax.ancestors(use)) if use else set()
     if use is not None and len(made) > 1:
         # Of what stands after the use, only the `for` of a comprehension around it can reach it.
         ends = (syntax.end_of(block) for block in blocks if hasattr(block, "generators"))

@@ -1,4 +1,4 @@
-"""Cells and files: the text as it ran, the text as it was typed, and the map between the two."""
+"""Cells and files: their text as it ran and as it was typed, and searches through them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain, filterfalse
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ import executing
 
 from gradviz.source import kernel, syntax
 from gradviz.source.origins import origin
+
+_NUMBER = attrgetter("cell")
 
 
 class Document:
@@ -178,23 +181,25 @@ class _Cells:
 
     def catch_up(self, numbers: dict[str, int]) -> None:
         changed = dict(filterfalse(self._numbers.items().__contains__, numbers.items()))
-        new = sorted((d for d in map(_read, changed) if not self.is_current(d)), key=_number)
+        numbered = (document for document in map(_read, changed) if document.cell is not None)
+        new = sorted(filterfalse(self.is_current, numbered), key=_NUMBER)
         self.by_file.update((document.file, document) for document in new)
         self._numbers.update((document.file, document.cell) for document in new)
-        counts_anew = new and self.runs and _number(new[0]) < _number(self.runs[-1])
-        if counts_anew or len(self.by_file) > len(numbers):
-            self.by_file = {file: self.by_file[file] for file in numbers}
-            self._numbers = {file: self._numbers[file] for file in numbers}
-            self.runs = sorted(self.by_file.values(), key=_number)
+        is_out_of_order = new and self.runs and _NUMBER(new[0]) < _NUMBER(self.runs[-1])
+        if is_out_of_order or len(self.by_file) > len(numbers):
+            self.by_file = {file: cell for file, cell in self.by_file.items() if file in numbers}
+            self._numbers = {file: cell.cell for file, cell in self.by_file.items()}
+            self.runs = sorted(self.by_file.values(), key=_NUMBER)
         else:
             self.runs += new
 
     def is_current(self, document: Document) -> bool:
         return self.by_file.get(document.file) is document
 
-
-def _number(document: Document) -> int:
-    return document.cell or 0
+    def between(self, after: int, until: float) -> tuple[int, int]:
+        """Where the runs with these numbers start and end."""
+        first = 0 if after < 0 else bisect_right(self.runs, after, key=_NUMBER)
+        return first, bisect_right(self.runs, until, key=_NUMBER)
 
 
 _cells = _Cells()
@@ -220,7 +225,7 @@ class Search:
         if self._runs is not ran.runs:
             self._runs, self._leaps = ran.runs, {}
         runs, leaps = self._runs, self._leaps
-        first, at = (bisect_right(runs, number, key=_number) for number in (after, until))
+        first, at = ran.between(after, until)
         while at > first:
             start = at = at - 1
             while at >= first and (at in leaps or not self._is_hit(ran, runs[at])):
@@ -256,7 +261,7 @@ def trees(found: Iterable[Document]) -> Iterator[ast.Module]:
 def all_cells(after: int = -1, until: float = math.inf) -> list[Document]:
     """Newest first, between these numbers."""
     ran = _cells_at(kernel.moment())
-    first, end = (bisect_right(ran.runs, number, key=_number) for number in (after, until))
+    first, end = ran.between(after, until)
     return list(filter(ran.is_current, reversed(ran.runs[first:end])))
 
 

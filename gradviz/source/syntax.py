@@ -51,18 +51,24 @@ def names_in(scope: ast.AST) -> tuple[ast.Name | ast.Attribute, ...]:
     return tuple(node for node in nodes if isinstance(node, ast.Name | ast.Attribute))
 
 
-def _children(node: ast.AST) -> Iterable[ast.AST]:
-    return () if isinstance(node, _LEAVES) else ast.iter_child_nodes(node)
+def _children(node: ast.AST) -> tuple[ast.AST, ...]:
+    """They are kept on the node, since each cell is walked several times."""
+    if isinstance(node, _LEAVES):
+        return ()
+    children: tuple[ast.AST, ...] | None = getattr(node, "children", None)
+    if children is None:
+        children = vars(node)["children"] = tuple(ast.iter_child_nodes(node))
+    return children
 
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
     """Everything in a function or module but the bodies of the functions that it defines."""
-    pending = list(ast.iter_child_nodes(scope))
+    pending = list(_children(scope))
     while pending:
         node = pending.pop()
         yield node
         if not isinstance(node, _NOT_ENTERED):
-            pending += ast.iter_child_nodes(node)
+            pending += _children(node)
 
 
 def header(statement: ast.stmt) -> list[ast.AST]:
