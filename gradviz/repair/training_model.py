@@ -26,7 +26,7 @@ _LOSSES = {
 
 def keras_name(job: Job, path: str, at: ast.AST) -> str:
     """In the Keras that the user has imported, which may be `tf_keras`."""
-    for binding in bindings.imports_at(at, "keras|tensorflow"):
+    for binding in bindings.imports_at(at, "tf_keras"):
         if binding.imported == "tf_keras":
             return f"{binding.name}.{path}"
     return job.draft.name(f"keras.{path}", at)

@@ -102,7 +102,7 @@ class Translation:
     def _returned(self, function: ast.AST, is_list: bool) -> None:
         """On to each call of the function in the cells and files that were running."""
         files = {frame.file for frame in self.job.op.site.frames}
-        trees = filter(None, map(documents.tree_of, {*files, documents.holding(function).file}))
+        trees = filter(None, map(documents.tree_of, {*files, documents.file_of(function)}))
         nodes = (node for tree in trees for node in ast.walk(tree))
         for call in syntax.calls_of(nodes, getattr(function, "name", "<lambda>")):
             if not names.library_name(call.func).startswith(("tensorflow", "keras", "numpy")):

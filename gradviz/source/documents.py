@@ -177,6 +177,7 @@ class _Cells:
     def __init__(self) -> None:
         self.by_file: dict[str, Document] = {}
         self.runs: list[Document] = []  # By number. A cell that has run again has several.
+        # Those of `by_file`, apart, so that a look compares them with no Python call for each.
         self._numbers: dict[str, int | None] = {}
 
     def catch_up(self, numbers: dict[str, int]) -> None:
@@ -251,6 +252,11 @@ def matching(*patterns: str) -> Search:
 def trees_with(pattern: str, files: Iterable[str] = ()) -> Iterator[ast.Module]:
     """Of the cells, newest first, and then of the user's among `files`, whose text has a match."""
     return trees(matching(pattern).cells_then(outside_cells(files)))
+
+
+def trees_naming(names: Iterable[str], files: Iterable[str] = ()) -> Iterator[ast.Module]:
+    """As `trees_with`, for any of these names. They are sorted, so that a set is one search."""
+    return trees_with("|".join(sorted(names)), files)
 
 
 def trees(found: Iterable[Document]) -> Iterator[ast.Module]:

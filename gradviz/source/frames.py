@@ -197,4 +197,4 @@ def frame_of(node: ast.AST) -> Frame:
     """The line on which a node begins, with the node marked if it is an expression."""
     scope = syntax.scope_of(node)
     function = "<lambda>" if isinstance(scope, ast.Lambda) else getattr(scope, "name", "<module>")
-    return frame_at(documents.holding(node).file, syntax.start_of(node)[0], function, node)
+    return frame_at(documents.file_of(node), syntax.start_of(node)[0], function, node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain, islice
 
 from gradviz.model.graph import Frame
@@ -44,15 +44,12 @@ def cells_with_tapes() -> list[int]:
     """The newest cell that opens a tape, or calls a function that does, or runs `fit`."""
     takers = {"GradientTape", "fit", "train_on_batch"}
     for _ in range(3):
-        nodes = chain.from_iterable(map(ast.walk, _mentioning(takers)))
+        nodes = chain.from_iterable(map(ast.walk, documents.trees_naming(takers)))
         functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
         takers |= {f.name for f in functions if syntax.calls_of(ast.walk(f), *takers)}
-    ran = (tree for tree in _mentioning(takers) if syntax.calls_of(syntax.own_nodes(tree), *takers))
+    trees = documents.trees_naming(takers)
+    ran = (tree for tree in trees if syntax.calls_of(syntax.own_nodes(tree), *takers))
     return list(islice(filter(None, (documents.holding(tree).cell for tree in ran)), 1))
-
-
-def _mentioning(names: set[str]) -> Iterator[ast.Module]:
-    return documents.trees_with("|".join(sorted(names)))
 
 
 def compiled_loss(files: Iterable[str]) -> Frame | None:

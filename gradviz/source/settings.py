@@ -66,7 +66,7 @@ def written(node: ast.expr, stack: Sequence[Frame] = ()) -> ast.expr:
 
 def newest_calls(names: Sequence[str], stack: Sequence[Frame] = ()) -> Iterator[ast.Call]:
     """The user's calls of functions or methods with these names, from the last one backwards."""
-    for tree in documents.trees_with("|".join(names), (frame.file for frame in stack)):
+    for tree in documents.trees_naming(names, (frame.file for frame in stack)):
         yield from sorted(syntax.calls_of(ast.walk(tree), *names), key=syntax.start_of)[::-1]
 
 
@@ -108,7 +108,7 @@ def stands_for(node: ast.expr, stack: Sequence[Frame]) -> Iterator[ast.expr]:
         if called and isinstance(called.statement, ast.FunctionDef):
             yield from syntax.returned(called.statement)
     if key := _key_of(node):
-        yield from set_under(key, [documents.holding(node).file, *(frame.file for frame in stack)])
+        yield from set_under(key, [documents.file_of(node), *(frame.file for frame in stack)])
 
 
 def _key_of(node: ast.expr) -> str:

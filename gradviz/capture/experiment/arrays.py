@@ -128,7 +128,7 @@ def _others(
             continue
         # One of just the same length is an earlier form of this array, or something else.
         if len(other) != len(table) or _made_with(name, own):
-            made = next(settings.assigned(name, [documents.holding(own.statement).file]), None)
+            made = next(settings.assigned(name, [documents.file_of(own.statement)]), None)
             if made is not None and _is_plain(statement := syntax.statement_around(made)):
                 yield name, statement
 

@@ -141,7 +141,7 @@ class Events(Generic[Event]):
         return bool(seqs) and seqs[-1] >= self._index.events[0].seq
 
     def _seqs_at(self, position: ast.AST) -> list[int]:
-        file = documents.holding(position).file
+        file = documents.file_of(position)
         if not self._tables:
             self._index.catch_up(self.before(math.inf))
         if file not in self._tables:

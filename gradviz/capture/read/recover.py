@@ -45,7 +45,7 @@ def ran_in(asked: GradientCall, times: range) -> bool:
 
 
 def _v1_requests(namespace: dict[str, Any]) -> list[GradientCall]:
-    for tree in documents.trees_with("|".join(written_requests.ASKING)):
+    for tree in documents.trees_naming(written_requests.ASKING):
         file, calls = documents.file_of(tree), written_requests.among(ast.walk(tree))
         for call in sorted(calls, key=lambda call: -call.lineno):
             loss = namespace.get(syntax.dotted(call.args[0]) or "")

@@ -150,10 +150,10 @@ def _exact_frame(file: str, line: int, function: str, call: str) -> Frame:
 def _line_that_names(part: str, files: list[str]) -> Frame | None:
     """The newest line that makes or passes the Keras layer, loss or metric of this name."""
     wanted = _simplified(part)
-    for document in _mentioning(wanted).cells_then(documents.outside_cells(files)):
+    for tree in documents.trees(_mentioning(wanted).cells_then(documents.outside_cells(files))):
         named = [
             node
-            for node in ast.walk(document.tree or ast.Pass())
+            for node in ast.walk(tree)
             if isinstance(node, ast.Name | ast.Attribute | ast.Constant)
             and _simplified(syntax.last_name(node) or str(getattr(node, "value", ""))) == wanted
         ]
