@@ -39,6 +39,26 @@ for _ in range(2):
     state = layers.LayerNormalization()(state + layers.Dense(128)(layers.Dense(512, "relu")(state)))
 model = keras.Model(tokens, layers.Dense(200, "softmax")(state))
 """
+# A sixth of the labels is wrong, or a fifth of the targets' variance is noise.
+WRONG_LABELS = "y = np.where(np.random.random(y.shape) < 1 / 6, np.roll(y, 1, 0), y)\n"
+NOISY_TARGETS = """
+x = np.random.normal(size=(2048, 8)).astype("f")
+y = x[:, :4].sum(axis=1) + np.random.normal(size=2048).astype("f")
+hidden = (layers.Dense(2048, "relu") for _ in range(3))
+model = keras.Sequential([keras.Input([8]), *hidden, layers.Dense(1)])
+"""
+REGRESSION = """
+model.compile(keras.optimizers.Adam(1e-4), "mse")
+model.fit(x, y, epochs=2, validation_split=0.25, verbose=0)
+step = model.train_on_batch
+"""
+TAGGER = """
+x = np.random.randint(20, size=(1024, 12))
+y = np.roll(x, 1, axis=1) % 4
+reader = layers.Bidirectional(layers.LSTM(32, return_sequences=True))
+words = [keras.Input([12], dtype="int32"), layers.Embedding(20, 32)]
+model = keras.Sequential([*words, reader, layers.Dense(4, "softmax")])
+"""
 FIT = """
 model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
 model.fit(x, y, epochs=5, validation_split=0.25, verbose=0)
@@ -75,8 +95,14 @@ RUNS = {
     "a conv net in an eager loop": Run(_CONV_NET, LOOP),
     "a conv net with batch normalisation": Run(_of_pictures(64, BLOCKS)),
     "a transformer": Run(TRANSFORMER),
+    "a bidirectional LSTM": Run(TAGGER, FIT.replace("epochs=5", "epochs=15")),
     "an MLP of 10 million parameters": Run(_of_pictures(16, _WIDE.format(2048))),
     "an MLP of 37 million parameters": Run(_of_pictures(16, _WIDE.format(4096))),
+    "a regression of 8 million parameters, with noisy targets": Run(NOISY_TARGETS, REGRESSION),
+    "a transformer, with wrong labels": Run(TRANSFORMER + WRONG_LABELS),
+    "a conv net with batch normalisation, with wrong labels": Run(
+        _of_pictures(64, BLOCKS) + WRONG_LABELS, FIT.replace("epochs=5", "epochs=3")
+    ),
 }
 
 

@@ -79,7 +79,7 @@ def explain(
         if not (runs := last_runs()):
             return Explained(replace(diagnosis, gaps=(*diagnosis.gaps, NO_RUN)))
         with runner.opened(runs, namespace, not options.quiet) as found:
-            is_enough = None if options.training else partial(_is_plainly_well, diagnosis)
+            is_enough = None if options.training else partial(_is_enough, diagnosis, options)
             with collector_paused():
                 history = found.survey(read, is_enough)
             study = Study(history, settings.training_steps, is_cut(diagnosis))
@@ -95,10 +95,14 @@ def explain(
     return Explained(replace(diagnosis, gaps=(*diagnosis.gaps, *gaps)))
 
 
-def _is_plainly_well(diagnosis: Diagnosis, spot_check: RunHistory) -> bool:
-    """Whether it earns a tick, by a margin that more rows would not take away."""
-    study = Study(spot_check, settings.training_steps, is_cut(diagnosis))
-    return study.does_plainly_well and earns_a_tick(with_study(diagnosis, study))
+def _is_enough(diagnosis: Diagnosis, options: CheckOptions, history: RunHistory) -> bool:
+    """Whether what has been measured so far earns a tick. If copies must follow, that is shown."""
+    study = Study(history, settings.training_steps, is_cut(diagnosis))
+    if not any(study.plans()):
+        return study.measures.does_well() and earns_a_tick(with_study(diagnosis, study))
+    if study.is_wanted and not options.quiet:
+        options.tell_early(_so_far(diagnosis, study), False)
+    return False
 
 
 def result(namespace: dict[str, Any]) -> RunResult | None:

@@ -14,6 +14,7 @@ class Score(NamedTuple):
     rows: int
     # What a metric may give that leaves out the loss's weights, or its mask too.
     unweighted: tuple[float, ...] = ()
+    standard_error: float = 0.0  # of `value`, from how the rows differ
 
 
 class Performance(NamedTuple):

@@ -67,7 +67,8 @@ class NameFlow:
         self._had_exits = had_exits
         self._functions: dict[str, ast.FunctionDef | None] = {}
         self._open: set[ast.AST] = set()
-        self._steps = 0
+        self._known: dict[tuple[ast.expr, Callers], Provenance] = {}
+        self._steps = self._dead_ends = 0
 
     def into(self, positions: list[ast.AST], is_array: bool) -> frozenset[LeftTensorFlow]:
         """What had left TensorFlow among the operands of the innermost position."""
@@ -89,14 +90,21 @@ class NameFlow:
         return _NOTHING.union(*(self._value(part, callers) for part in parts))
 
     def _value(self, node: ast.expr, callers: Callers) -> Provenance:
+        if (node, callers) in self._known:
+            return self._known[node, callers]
         self._steps += 1
         if node in self._open or self._steps > _MOST_STEPS or len(self._open) > 60:
+            self._dead_ends += 1
             return _NOTHING
+        dead_ends = self._dead_ends
         self._open.add(node)
         try:
-            return self._evaluate(node, callers)
+            value = self._evaluate(node, callers)
         finally:
             self._open.remove(node)
+        if self._dead_ends == dead_ends:  # Otherwise it depends on the way that led here.
+            self._known[node, callers] = value
+        return value
 
     def _evaluate(self, node: ast.expr, callers: Callers) -> Provenance:
         if node in self._had_exits:

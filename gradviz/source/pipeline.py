@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from gradviz.model.evidence import Pipeline
 from gradviz.model.graph import Frame
-from gradviz.source import bindings, documents, frames, settings, syntax
+from gradviz.source import bindings, documents, frames, kernel, settings, syntax
 from gradviz.source.documents import running_order
 
 _REORDERING = ("shuffle", "permutation", "sample", "sorted", "sort")
@@ -31,6 +32,13 @@ def _nodes_on(lines: Sequence[Frame]) -> list[ast.AST]:
 
 def lineage(starts: Iterable[ast.AST], lines: Sequence[Frame] = ()) -> list[ast.AST]:
     """All that these may be made from, nearest first, through generators and `__getitem__`."""
+    return list(_lineage_at(kernel.moment(), tuple(starts), tuple(lines)))
+
+
+@lru_cache(maxsize=16)  # A check asks the same for each array of each pass.
+def _lineage_at(
+    moment: kernel.Moment, starts: tuple[ast.AST, ...], lines: tuple[Frame, ...]
+) -> list[ast.AST]:
     return settings.lineage(starts, lines, _handed_out)
 
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from statistics import fmean
 
 from gradviz.model.run import Experiment, RunHistory
 from gradviz.model.scores import Performance, Score
@@ -44,6 +45,15 @@ def error_of(score: Score) -> float:
         return 1.0
     room = 1 - score.baseline
     return min(max((1 - score.value) / room, 0.0), 1.0) if room > 0 else float(score.value < 1)
+
+
+def mean_error_of(performance: Performance) -> float:
+    return fmean(map(error_of, performance.scores))
+
+
+def most_error_of(score: Score) -> float:
+    """What other rows of the same data would hardly exceed."""
+    return error_of(score._replace(value=score.value - 2 * score.standard_error))
 
 
 def luck_in(score: Score) -> float:
@@ -85,7 +95,7 @@ class Measures:
 
     def remaining_error(self, performance: Performance) -> float:
         if self.is_scored:
-            return sum(map(error_of, performance.scores)) / len(performance.scores)
+            return mean_error_of(performance)
         left = performance.loss / self.losses[0]
         return min(max(left, 0.0), 1.0) if math.isfinite(left) else 1.0
 

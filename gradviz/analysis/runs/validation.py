@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from gradviz.analysis.runs.measures import FEWEST_SCORED_ROWS, Measures, error_of
+from gradviz.analysis.runs.measures import FEWEST_SCORED_ROWS, Measures
 from gradviz.model.evidence import PassKind
 from gradviz.model.run import Sample
 from gradviz.model.scores import Performance, Score
@@ -62,18 +62,6 @@ def results(measures: Measures) -> Iterator[ValidationResult]:
             yield from _logged("evaluate", evaluated, measures)
 
 
-def logged_error(measures: Measures) -> float:
-    """The most that Keras's accuracies leave, in training and validation, or 1 if it lacks one."""
-    epochs = measures.history.logs.epochs
-    logged = epochs[-1].values if epochs else {}
-    found = _accuracy_in(logged, measures)
-    if found is None or f"val_{found[0]}" not in logged:
-        return 1.0
-    name, ours = found
-    elsewhere = [one.value for one in results(measures) if one.measure == "accuracy"]
-    return error_of(ours._replace(value=min(logged[name], logged[f"val_{name}"], *elsewhere)))
-
-
 def _logged(
     source: Literal["validation", "evaluate"], values: Mapping[str, float], measures: Measures
 ) -> Iterator[ValidationResult]:
@@ -108,9 +96,13 @@ def _scored_here(
                     )
 
 
+def tolerated_error(measures: Measures) -> float:
+    """The most that the model may leave on other rows, or in inference mode."""
+    return 1 - GENERALISES * (1 - measures.final_error) if measures.is_measurable else 1.0
+
+
 def generalises(measures: Measures, elsewhere: Performance) -> bool:
-    """Whether the model keeps enough of its gain on other rows, or in inference mode."""
-    return 1 - measures.remaining_error(elsewhere) >= GENERALISES * (1 - measures.final_error)
+    return measures.remaining_error(elsewhere) <= tolerated_error(measures)
 
 
 def baseline_loss(measures: Measures) -> float:

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from gradviz.analysis.runs.measures import FEWEST_SCORED_ROWS, most_error_of
 from gradviz.capture.compat.aliases import Nest
 from gradviz.capture.copies import alignment, heads, hidden_layers, scoring, stuck_units
 from gradviz.capture.copies.pool import pool_for, varying_slots
@@ -33,6 +35,7 @@ _ACTIVATIONS = {
 }
 _MOST_TERMS, _MOST_HEADS = 6, 6  # More would not fit into a report's table.
 _MOST_JUDGED_STEPS = 64  # of a small model; more where each has only a row or two
+_SPOT_CHECKED_STEPS = 12  # of a small model
 _TINY_BATCH = 4  # rows; three times as many of such batches are judged
 _UNCOMPILED_BATCHES = 4  # Without a graph, each batch costs far more.
 _MOST_COMPILED_COST = 150  # A dearer step is run too seldom for its trace to pay.
@@ -69,6 +72,7 @@ class ModelCopy:
     ) -> None:
         is_compiled = is_thorough and step.program.cost() < _MOST_COMPILED_COST
         self.step, self.program, self._is_compiled = step, step.program, is_compiled
+        self.is_spot_check = False
         self.varying = varying = varying_slots(step)
         self.structure = structure = StepStructure(step, varying)
         self.heads = heads.find(structure, graph)[:_MOST_HEADS]
@@ -94,16 +98,22 @@ class ModelCopy:
         self.labels: list[Labels] = [labels for _, labels in found if labels]
 
     @contextmanager
-    def judged_on(self, rows: int) -> Iterator[None]:
-        """For a time, on no more batches than hold so many rows. They are too few to trace for."""
-        usual = self.most_batches, self._is_compiled
-        self.most_batches = min(self.most_batches, -(-rows // max(self.structure.rows, 1)))
-        self._is_compiled = False
+    def spot_checked(self) -> Iterator[None]:
+        """For a time, on as few rows as will tell. They are too few to trace for."""
+        is_compiled, self._is_compiled, self.is_spot_check = self._is_compiled, False, True
         try:
             yield
         finally:
-            self.most_batches, self._is_compiled = usual
+            self._is_compiled, self.is_spot_check = is_compiled, False
             self._forwards.clear()
+
+    @property
+    def sure_batches(self) -> int:
+        """Those that every test gets. A spot check takes more only for a score that is in doubt."""
+        if not self.is_spot_check:
+            return self.most_batches
+        fewest = -(-FEWEST_SCORED_ROWS // max(self.structure.rows, 1))
+        return min(self.most_batches, max(fewest, int(_SPOT_CHECKED_STEPS / self.program.cost())))
 
     @property
     def _few_batches(self) -> int:
@@ -289,8 +299,9 @@ class ModelCopy:
         )
 
     def evaluate(
-        self, weights: list[tf.Tensor], batches: list[Values], change: Change
+        self, weights: list[tf.Tensor], batches: list[Values], change: Change, level: float = 0.0
     ) -> ForwardResults:
+        """A spot check ends early once the remaining error is plainly below `level`."""
         kind = structural_part(change)
         if kind not in self._forwards:
             forward: Callable[..., Nest] = partial(self._forward, kind)
@@ -300,24 +311,35 @@ class ModelCopy:
             )
             self._forwards[kind] = tf.function(forward, autograph=False) if is_worth_it else forward
         arguments, forward = self.arguments_for(replace(change, factors=())), self._forwards[kind]
-        return self._seen(
-            [
-                forward(weights, batch, tf.constant(-n), arguments)
-                for n, batch in enumerate(batches, 1)
-            ]
-        )
+        numbered = enumerate(batches, 1)
+        results = (forward(weights, batch, tf.constant(-n), arguments) for n, batch in numbered)
+        return self._until_below(level, results)
 
     def evaluate_with(
-        self, weights: list[tf.Tensor], batches: list[Values], replaced: Rewrites
+        self,
+        weights: list[tf.Tensor],
+        batches: list[Values],
+        replaced: Rewrites,
+        level: float = 0.0,
     ) -> ForwardResults:
         """Eagerly, since a trace would serve only these few batches."""
         arguments, numbered = self.arguments_for(Change()), enumerate(batches, 1)
-        return self._seen(
-            [
-                self._forward(Change(), weights, batch, -n, arguments, replaced)
-                for n, batch in numbered
-            ]
-        )
+        forward = partial(self._forward, Change(), weights)
+        return self._until_below(level, (forward(b, -n, arguments, replaced) for n, b in numbered))
+
+    def _until_below(self, level: float, results: Iterator[Nest]) -> ForwardResults:
+        taken = list(islice(results, self.sure_batches if self.is_spot_check else None))
+        while True:
+            seen = self._seen(taken)
+            if self.is_spot_check and self._is_plainly_below(level, seen):
+                return seen
+            if (another := next(results, None)) is None:
+                return seen
+            taken.append(another)
+
+    def _is_plainly_below(self, level: float, seen: ForwardResults) -> bool:
+        scores = self.performance(seen, self.pool.rows, Change()).scores
+        return all(most_error_of(score) < level for score in scores)
 
     def _seen(self, results: list[Nest]) -> ForwardResults:
         losses, pairs, responses = zip(*results, strict=True)

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
 from gradviz.capture.copies import (
-    evidence,
     faithfulness,
     logs,
     run_variables,
@@ -19,11 +19,10 @@ from gradviz.capture.copies import (
     user_arrays,
     weight_history,
 )
-from gradviz.capture.copies.evidence.model_tester import ModelTester
 from gradviz.capture.copies.hyperparameter_lines import HyperparameterLines
+from gradviz.capture.copies.measurement import Measurement
 from gradviz.capture.copies.model_copy import ModelCopy
-from gradviz.capture.copies.objectives import gan, latent, policy
-from gradviz.capture.copies.survey import Gradients
+from gradviz.capture.copies.objectives import gan
 from gradviz.capture.copies.trainer import Trainer
 from gradviz.capture.copies.update_rule import UpdateRule, updates_per_call
 from gradviz.capture.execute import kept_step, run_step
@@ -49,10 +48,8 @@ from gradviz.model.scores import Performance
 from gradviz.model.settings import settings
 from gradviz.model.values import Obstacle
 
-_SURVEY_BUDGET = 1_500  # steps of a small model that measuring the samples may cost
-# Up to this cost of a step, the whole survey takes about half a second.
-_MOST_COST_WITHOUT_SPOT_CHECK = 30.0
-_SPOT_CHECKED_ROWS = 32  # This is Keras's default batch. A score on fewer rows is mostly noise.
+# Up to this cost of a step, measuring a run's ends on all the usual rows takes half a second.
+_MOST_COST_WITHOUT_SPOT_CHECK = 2.0
 _MOST_GLANCED_COST = 4.0  # the most that one step may cost, for a plain check to replay it
 _MOST_GLANCED_OPS = 400  # so that a plain check stays quick
 _FEWEST_GLANCED_STEPS = 3  # One or two steps are a try-out, and no training.
@@ -157,7 +154,7 @@ class ExperimentRunner:
     def survey(
         self, read: Iterable[LiveGraph] = (), is_enough: Callable[[RunHistory], bool] | None = None
     ) -> RunHistory:
-        """A costly step gets a spot check on a few rows first, if `is_enough` can judge one.
+        """It measures ever more, until that `is_enough`: a few rows, the run's ends, all of it.
 
         The step's graph is taken from those that were `read` already, if it is among them.
         """
@@ -214,80 +211,29 @@ class ExperimentRunner:
             return replace(history, inputs=(likely,) if likely else ())
         replica = replica_of(asked)
         self._trainer = Trainer(model, rule, first, (replica and replica.total) or 1)
+        measurement = partial(
+            Measurement,
+            self._run,
+            self._snapshots,
+            model,
+            self.live.graph,
+            first,
+            at_first,
+            hyperparameters,
+            self._loss_scale,
+            self._namespace,
+            self._progress,
+        )
+        thorough = measurement()
         if model.step.lacks_gradient:
-            history = self._with_model(history, model, hyperparameters, first)
-            return faithfulness.without_gradients(history)
+            return faithfulness.without_gradients(thorough.all_along(thorough.at_the_ends(history)))
         if is_enough and model.program.cost() > _MOST_COST_WITHOUT_SPOT_CHECK:
-            with model.judged_on(_SPOT_CHECKED_ROWS):
-                spot_check = self._with_model(history, model, hyperparameters, first, at_first)
+            with model.spot_checked():
+                spot_check = measurement().at_the_ends(history)
             if is_enough(spot_check):
                 return spot_check
-        return self._with_model(history, model, hyperparameters, first)
-
-    def _with_model(
-        self,
-        history: RunHistory,
-        model: ModelCopy,
-        hyperparameters: HyperparameterLines,
-        first: list[tf.Tensor],
-        at_first: Gradients | None = None,
-    ) -> RunHistory:
-        """A spot check gives the gradients `at_first`, and measures only the run's two ends."""
-        assert self.live is not None
-        graph, cost = self.live.graph, model.program.cost()
-        surveyor = survey.Survey(model, graph, hyperparameters, self._sources, self._loss_scale)
-        # Where the initial weights were too large to keep, those that copies start from stand in.
-        whole = [n for n, snapshot in enumerate(self._snapshots) if snapshot.is_whole or not n]
-        budget = 0 if at_first else _SURVEY_BUDGET
-        affordable = max(int(budget / (cost * (3 * len(model.terms) + model.most_batches))), 2)
-        picks = np.linspace(0, len(whole) - 1, min(affordable, len(whole))).round().astype(int)
-        samples = list(history.samples)
-        for index in (whole[pick] for pick in picks):
-            self._progress.say(f"measuring the run, at step {samples[index].step:,}")
-            tensors = weight_history.tensors_of(self._snapshots[index]) if index else first
-            samples[index] = sample = surveyor.scored(samples[index], tensors)
-            if not index:
-                samples[index] = surveyor.with_gradients(sample, tensors, at_first)
-            elif not at_first or len(model.terms) > 1:  # Only gradients tell the terms apart.
-                samples[index] = surveyor.with_gradients(sample, tensors)
-        last = weight_history.tensors_of(self._snapshots[whole[-1]]) if whole[-1] else first
-        lines = [
-            *graph.request.site.frames,
-            *hyperparameters.sites.of_stack(self._run.stack).frames,
-        ]
-        applied = model.structure.applied_to_data()
-        meets = [slot in applied or not model.step.variables for slot in model.step.weights]
-        unusual = surveyor.with_own_scale()
-        history = replace(
-            history,
-            weights=tuple(
-                replace(weight, meets_data=meets[index], has_own_scale=index in unusual)
-                for index, weight in enumerate(history.weights)
-            ),
-            samples=tuple(samples),
-            terms=surveyor.terms(),
-            inputs=tuple(
-                surveyor.data(slot, lines, self._namespace) for slot in model.structure.inputs
-            ),
-            outputs=surveyor.outputs(lines, self._namespace),
-            hidden=surveyor.hidden_layers(),
-            latent=latent.measure(model, last),
-            policy=policy.measure(model, first, last),
-            recent=None if at_first else surveyor.on_newest_batches(last),
-            constant_loss=surveyor.constant_loss(last),
-            holds_out=model.pool.holds_out,
-            rows=model.pool.rows,
-            cost=cost,
-        )
-        self._progress.say("looking at the data")
-        # The forward pass's own calls tell what its parameters were given in training.
-        forward = [surveyor.site(op) for op in list(model.structure.weighing)[:1]]
-        lines = [*(frame for site in forward for frame in site.frames), *lines]
-        tester = ModelTester(
-            model, graph, last, hyperparameters, self._sources, lines, self._namespace
-        )
-        is_of_the_end = self._snapshots[whole[-1]].step == self._run.steps
-        return replace(history, evidence=evidence.gather(tester, history, self._run, is_of_the_end))
+        ends = thorough.at_the_ends(history)
+        return ends if is_enough and is_enough(ends) else thorough.all_along(ends)
 
     def train(self, change: Change, steps: int) -> Experiment:
         """Raises ExperimentFailed, or OutOfTime."""

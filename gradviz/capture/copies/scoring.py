@@ -94,9 +94,9 @@ def score(
         guess = 1 / (1 + np.exp(-guess)) if takes == "logits" else guess
         variance = _mean(np.square(others - _mean(others, shares, axis=0)), shares)
         variance = variance or _mean(np.square(others), shares) or 1.0
-        return Score(
-            "R²", float(1 - _mean(np.square(guess - truth), weights) / variance), 0.0, judged.rows
-        )
+        errors = np.square(guess - truth) / variance
+        noise = _standard_error(errors, weights, len(guess))
+        return Score("R²", float(1 - _mean(errors, weights)), 0.0, judged.rows, (), noise)
     if not (shares > 0).any():  # The mask leaves no row to score.
         return Score("accuracy", np.nan, np.nan, 0)
     low, high = others[shares > 0].min(), others[shares > 0].max()
@@ -106,7 +106,9 @@ def score(
     if 0 < min(common, 1 - common) < (1 if direction else _RARE_CLASS):
         rare = int(min(common, 1 - common) * (weights > 0).sum())
         value = _auc(guess * (direction or 1), is_high, weights > 0) if is_finite else np.nan
-        return Score("AUC", value, 0.5, min(judged.rows, 3 * rare))
+        # No AUC varies by more than an accuracy on the rows of the rare class does.
+        noise = np.sqrt(value * (1 - value) / max(rare, 1)) + 1 / max(rare, 1)
+        return Score("AUC", value, 0.5, min(judged.rows, 3 * rare), (), float(noise))
     by_column = _mean(others > middle, shares, axis=0)
     baseline = _mean(np.maximum(by_column, 1 - by_column), shares.sum(axis=0))
     return _accuracy((guess > threshold) == is_high, weights, is_finite, baseline, judged)
@@ -127,7 +129,20 @@ def _accuracy(
     counts = weights > 0
     others = is_right[counts].mean(), is_right.mean(), (is_right & counts).mean()
     unweighted = () if judged.weights is None else others
-    return Score("accuracy", value, float(baseline), judged.rows, tuple(map(float, unweighted)))
+    # Rows that are all right do not differ, and the next might still be wrong.
+    noise = max(
+        _standard_error(is_right, weights, len(judged.predictions)), 1 / max(counts.sum(), 1)
+    )
+    return Score(
+        "accuracy", value, float(baseline), judged.rows, tuple(map(float, unweighted)), float(noise)
+    )
+
+
+def _standard_error(values: Array, weights: Array, rows: int) -> float:
+    """Of their mean. The elements of one row, such as a sentence's words, may err together."""
+    deviations = np.where(weights > 0, (values - _mean(values, weights)) * weights, 0.0)
+    by_row = deviations.reshape(rows, -1).sum(axis=1)
+    return float(np.linalg.norm(by_row) / max(weights.sum(), 1e-30))
 
 
 def _mean(values: Array, weights: Array, axis: int | None = None) -> Array:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from gradviz.analysis.runs.measures import WELL
 from gradviz.capture.copies import term_names, user_arrays
 from gradviz.capture.copies.heads import Head
 from gradviz.capture.copies.hyperparameter_lines import HyperparameterLines
-from gradviz.capture.copies.model_copy import ForwardResults, ModelCopy
+from gradviz.capture.copies.model_copy import ModelCopy
 from gradviz.capture.copies.optimizers import settings_of
 from gradviz.capture.copies.scoring import Labels, spread_of
 from gradviz.capture.copies.term_finder import LossTerm
@@ -83,11 +84,10 @@ class Survey:
         self._batches = model.batches(model.pool.trained)
         self._ranges = [(np.inf, -np.inf) for _ in model.heads]
 
-    def evaluate(self, tensors: list[tf.Tensor]) -> ForwardResults:
-        return self.model.evaluate(tensors, self._batches, Change())
-
     def scored(self, sample: Sample, tensors: list[tf.Tensor]) -> Sample:
-        model, seen = self.model, self.evaluate(tensors)
+        model = self.model
+        batches = self._batches if sample.step else self._batches[: model.sure_batches]
+        seen = model.evaluate(tensors, batches, Change(), WELL)
         for index, predictions in enumerate(seen.predictions):
             if (finite := predictions[np.isfinite(predictions)]).size:
                 low, high = self._ranges[index]
@@ -98,10 +98,11 @@ class Survey:
             sample, standing=performance._replace(loss=seen.loss / self.loss_scale), stuck=stuck
         )
 
-    def with_gradients(
-        self, sample: Sample, tensors: list[tf.Tensor], known: Gradients | None = None
-    ) -> Sample:
-        gradients, terms, term_norms = known or gradients_at(self.model, tensors, self._batches[0])
+    def gradients(self, tensors: list[tf.Tensor]) -> Gradients:
+        return gradients_at(self.model, tensors, self._batches[0])
+
+    def with_gradients(self, sample: Sample, measured: Gradients) -> Sample:
+        gradients, terms, term_norms = measured
         assert sample.standing is not None
         return replace(
             sample,
@@ -119,7 +120,8 @@ class Survey:
         return model.performance(seen, model.pool.rows, Change())
 
     def constant_loss(self, tensors: list[tf.Tensor]) -> float | None:
-        loss = self.model.constant_loss(tensors, self._batches[:_CONSTANT_BATCHES])
+        batches = self._batches[: min(_CONSTANT_BATCHES, self.model.sure_batches)]
+        loss = self.model.constant_loss(tensors, batches)
         return None if loss is None else loss / self.loss_scale
 
     def site(self, instruction: Instruction[Slot] | None) -> Site:
@@ -191,6 +193,11 @@ class Survey:
             self._output(head, labels, span, self.data(head.targets, lines, namespace))
             for head, labels, span in heads
         )
+
+    def with_ranges(self, outputs: tuple[ModelHead, ...]) -> tuple[ModelHead, ...]:
+        """Those of the predictions at all the samples that have been scored by now."""
+        pairs = zip(outputs, self._ranges, strict=True)
+        return tuple(replace(one, low=float(low), high=float(high)) for one, (low, high) in pairs)
 
     def _output(
         self, head: Head, labels: Labels, span: tuple[float, float], data: Data

@@ -59,10 +59,16 @@ class ObservedRun:
         return max([self.measures.final_error, *(self.error_of(one) for one in others if one)])
 
     @property
+    def _is_validated(self) -> bool:
+        return any(validation.results(self.measures))
+
+    @property
     def wants_a_copy(self) -> bool:
         """Whether one would tell apart causes that look alike."""
         stream = self.evidence.stream
-        is_doubtful = stream and (stream.pipeline.lone_shuffle or self.worst_error > WELL)
+        # Rows that had lost their targets could not do well in validation.
+        may_be_misaligned = stream and stream.pipeline.lone_shuffle and not self._is_validated
+        is_doubtful = may_be_misaligned or (stream and self.worst_error > WELL)
         return bool(self.measures.is_scored and (is_doubtful or self.has_bad_validation))
 
     @property

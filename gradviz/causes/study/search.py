@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from gradviz.analysis.runs import rate_probe, rate_sweep, validation
+from gradviz.analysis.runs import rate_probe, rate_sweep
 from gradviz.analysis.runs.budget import SHORTEST_COPY, Budget
-from gradviz.analysis.runs.measures import FEWEST_STEPS, GOOD, VERY_WELL, WELL, Measures
+from gradviz.analysis.runs.measures import FEWEST_STEPS, GOOD, VERY_WELL, Measures
 from gradviz.causes import data, training
 from gradviz.causes.data.observed_run import ObservedRun
 from gradviz.causes.study.experiment_results import ExperimentResults, joined
@@ -67,18 +67,6 @@ class Study:
         if measures.does_well():
             return bool(self._testable())
         return self._is_long_enough or measures.has_diverged
-
-    @property
-    def does_plainly_well(self) -> bool:
-        """In training, inference and validation, and with nothing left for a copy to tell."""
-        measures, evidence = self.measures, self.history.evidence
-        # A few rows need a margin, unless the run's own figures on all rows bear them out.
-        level = WELL if validation.logged_error(measures) < WELL else GOOD
-        if not measures.does_well(level) or measures.has_drifted or any(self.plans()):
-            return False
-        others = [evidence.modes.inference, *(one.standing for one in evidence.evaluations)]
-        errors = map(measures.remaining_error, filter(None, others))
-        return not measures.is_scored or all(error < level for error in errors)
 
     @property
     def _is_long_enough(self) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradviz.analysis.runs import validation
+from gradviz.analysis.runs.measures import Measures
 from gradviz.capture.copies.evidence import (
     evaluations,
     leaks,
@@ -41,11 +43,11 @@ def gather(
         tester, _reader(run) if is_of_the_end and not history.is_overwritten else None
     )
     passes = [one for one in run.passes.by_line.values() if is_of_the_end and layers.is_complete]
-    kept = stream.kept(tester)
+    kept, level = stream.kept(tester), validation.tolerated_error(Measures(history))
     return replace(
         found,
         stream=single_row or stream.describe(tester, history, kept),
-        evaluations=tuple(evaluations.of_passes(tester, layers.inference, passes, kept)),
+        evaluations=tuple(evaluations.of_passes(tester, layers.inference, passes, kept, level)),
         modes=layers.describe(),
         mixing=mixing.find(tester, layers.fixed),
         leak=leaks.find(tester, layers.fixed, history),

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
+from gradviz.analysis.runs.measures import mean_error_of
 from gradviz.capture.copies.evidence import stream
 from gradviz.capture.copies.evidence.model_tester import ModelTester, Tables
 from gradviz.capture.copies.step_structure import RESHAPING
@@ -23,7 +24,6 @@ from gradviz.source import frames, pipeline
 
 _COPIED_BATCHES, _MOST_TARGETS, _MOST_COLUMNS = 16, 10, 256  # These bound the time.
 _FEWEST_ROWS = 16  # to score
-_POOR_FIT = 0.2  # With more of the error left, it is worth looking for what would do better.
 _EXPECTED_ROWS = 8  # Chance leaves out a class of this many rows once in 3,000 samples.
 _AS_WELL = 0.12  # of that error
 _OTHER_SCALE = 10  # Inputs that are this much larger or smaller are suspect even with no score.
@@ -36,12 +36,13 @@ _ALIASES = {"ResourceGather": "GatherV2"}
 
 
 def of_passes(
-    tester: ModelTester, inference: Rewrites, passes: list[Pass], kept: Tables
+    tester: ModelTester, inference: Rewrites, passes: list[Pass], kept: Tables, level: float
 ) -> Iterator[Evaluation]:
+    """A pass that leaves more error than `level` is searched for what would do better."""
     for one in passes:
         if tables := _rows_of(tester, one):
             try:
-                yield _PassComparison(tester, inference, one, tables, kept).evaluation()
+                yield _PassComparison(tester, inference, one, tables, kept, level).evaluation()
             except tf.errors.InvalidArgumentError:  # such as a label that the model has no unit for
                 continue
 
@@ -90,8 +91,15 @@ def _matched(tester: ModelTester, batch: list[tuple[str, Array]]) -> Tables:
 
 class _PassComparison:
     def __init__(
-        self, tester: ModelTester, inference: Rewrites, one: Pass, tables: Tables, kept: Tables
+        self,
+        tester: ModelTester,
+        inference: Rewrites,
+        one: Pass,
+        tables: Tables,
+        kept: Tables,
+        level: float,
     ) -> None:
+        self._level = level
         self._tester, self._inference, self._pass, self._kept = tester, inference, one, kept
         self._tables, self._rows = tables, len(next(iter(tables.values())))
         self._lines = list(tester.hyperparameters.sites.of_stack(one.stack).frames)
@@ -133,17 +141,16 @@ class _PassComparison:
         return (behind & model.structure.data_leaves) <= self._tables.keys()
 
     def _performance(self, tables: Tables) -> Performance:
-        return self._tester.performance(
-            self._tester.batches_of(tables), self._inference, self._rows
-        )
+        batches = self._tester.batches_of(tables)
+        return self._tester.performance(batches, self._inference, self._rows, self._level)
 
     def _scored(self, found: Evaluation) -> Evaluation:
         tester = self._tester
         performance = self._performance(self._tables)
         remedies = []
-        if fits_poorly(performance):
+        if mean_error_of(performance) > self._level:
             remedies = [Remedy(name, self._performance(t)) for name, t in self._other_forms()]  # type: ignore[arg-type]
-        least = min((_remaining_error(one.standing) for one in remedies), default=0.0)
+        least = min((mean_error_of(one.standing) for one in remedies), default=0.0)
         targets = self._tables.get(self._target)
         if targets is None:
             targets = tester.tables_of(tester.batches_of(self._tables), [self._target])[
@@ -158,7 +165,7 @@ class _PassComparison:
             standing=performance,
             # Of those that do about as well, the plainest.
             remedy=next(
-                (one for one in remedies if _remaining_error(one.standing) <= least + _AS_WELL),
+                (one for one in remedies if mean_error_of(one.standing) <= least + _AS_WELL),
                 None,
             ),
             new_classes=new,
@@ -283,15 +290,6 @@ def _span(table: Array) -> Span:
 
 def _size(table: Array) -> float:
     return float(np.sqrt(np.square(table).mean()))
-
-
-def fits_poorly(performance: Performance) -> bool:
-    return _remaining_error(performance) > _POOR_FIT
-
-
-def _remaining_error(performance: Performance) -> float:
-    shares = ((1 - s.value) / max(1 - s.baseline, 1e-9) for s in performance.scores)
-    return float(np.nan_to_num(np.mean(list(shares)), nan=np.inf).clip(0, 2))
 
 
 def _rescaled(own: Array, trained: Array, axis: int | None) -> Array:

@@ -10,6 +10,7 @@ from itertools import takewhile
 import numpy as np
 import tensorflow as tf
 
+from gradviz.analysis.runs.measures import WELL
 from gradviz.capture.compat.aliases import KerasLayer
 from gradviz.capture.copies import alignment, user_arrays
 from gradviz.capture.copies.hyperparameter_lines import HyperparameterLines
@@ -77,8 +78,10 @@ class ModelTester:
         arguments = self.model.arguments_for(Change())
         return self.model.run(self.weights, batch, 0, arguments, Change(), replaced, wanted)
 
-    def performance(self, batches: list[Values], replaced: Rewrites, rows: int) -> Performance:
-        seen = self.model.evaluate_with(self.weights, batches, replaced)
+    def performance(
+        self, batches: list[Values], replaced: Rewrites, rows: int, level: float = WELL
+    ) -> Performance:
+        seen = self.model.evaluate_with(self.weights, batches, replaced, level)
         return self.model.performance(seen, rows, Change())
 
     def row_shape(self, slot: Slot) -> tuple[int, ...]:

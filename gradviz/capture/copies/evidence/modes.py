@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from gradviz.analysis.runs.measures import WELL, mean_error_of
 from gradviz.capture.compat.aliases import AnyVariable
-from gradviz.capture.copies.evidence import evaluations
 from gradviz.capture.copies.evidence.model_tester import ModelTester
 from gradviz.capture.execute.arrays import Array
 from gradviz.capture.execute.instruction import Instruction
@@ -122,7 +122,8 @@ class LayerModes:
     def _true_statistics(self) -> dict[_LayerCall, Statistics]:
         """What the moving averages would come to, with the last weights."""
         seen: dict[_LayerCall, list[Array]] = {block: [] for block in self._norms}
-        for batch in self._tester.batches[:_MEASURED_BATCHES] if self._norms else ():
+        count = min(_MEASURED_BATCHES, self._tester.model.sure_batches)
+        for batch in self._tester.batches[:count] if self._norms else ():
             values = self._tester.run(batch, self._without_noise(), [b.given for b in seen])
             for block, moments in seen.items():
                 given = _widened(values[block.given])
@@ -171,7 +172,7 @@ class LayerModes:
         )
         has_modes = (self._noises or self._norms) and self._read and self.is_complete
         inference = tester.performance(tester.batches, self.inference, rows) if has_modes else None
-        may_lag = self._norms and inference and evaluations.fits_poorly(inference)
+        may_lag = self._norms and inference and mean_error_of(inference) > WELL
         return Modes(
             inference=inference,
             caught_up=tester.performance(tester.batches, self.fixed, rows) if may_lag else None,
