@@ -1,4 +1,4 @@
-"""A large model that plainly does well is judged on a few rows, and any other on as many as ever."""
+"""A bare check measures a run only as far as it must: on few rows, at its ends, or all along."""
 
 import pytest
 
@@ -14,9 +14,10 @@ x, y, x_val, y_val = x[:320], y[:320], x[320:], y[320:]
 
 from gradviz.capture.copies.model_copy import ModelCopy
 judged, evaluate = [], ModelCopy.evaluate
-def counting(self, weights, batches, change):
-    judged.append(len(batches))
-    return evaluate(self, weights, batches, change)
+def counting(self, *arguments):
+    seen = evaluate(self, *arguments)
+    judged.append(len(seen.targets[0]) // 32)
+    return seen
 ModelCopy.evaluate = counting
 """
 FIT = """
@@ -24,6 +25,14 @@ hidden = [layers.Conv2D(48, 3, activation="relu") for _ in range(3)]
 model = keras.Sequential([keras.Input(x.shape[1:]), *hidden, {} layers.Flatten(), layers.Dense(4)])
 model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
 model.fit(x, y, epochs=4, validation_data=(x_val, y_val), verbose=0);
+"""
+NOISY = """
+x = rng.normal(size=(2048, 4)).astype("float32")
+y = x[:, 0] + {noise} * rng.normal(size=2048).astype("float32")
+hidden = [layers.Dense(512, "relu") for _ in range(2)]
+model = keras.Sequential([keras.Input([4]), *hidden, layers.Dense(1)])
+model.compile("adam", "mse")
+model.fit(x, y, epochs=2, verbose=0);
 """
 
 
@@ -36,15 +45,42 @@ def shell(shell):
 def test_a_healthy_run_gets_its_tick_from_one_batch_at_each_end(shell):
     shell.run(FIT.format(""))
     bare = shell.check()
-    assert bare.text.startswith("✓ The run learns") and shell.value("judged") == [1, 1]
+    assert bare.text.startswith("✓ The run learns") and shell.value("max(judged)") == 1
     assert shell.check("--training").text == bare.text and shell.value("max(judged)") > 1
 
 
-def test_the_runs_own_accuracies_stand_in_for_a_margin(shell):
-    # A sixth of the validation labels is wrong, which leaves over 15% of the error.
+def test_validation_that_plainly_keeps_its_gain_takes_no_more_rows(shell):
     shell.run("y_val = (y_val + (np.arange(80) % 6 == 0)) % 4")
     shell.run(FIT.format(""))
-    assert shell.check().text.startswith("✓ The run learns") and shell.value("judged") == [1, 1]
+    assert shell.check().text.startswith("✓ The run learns") and shell.value("max(judged)") == 1
+
+
+def test_only_a_score_that_is_in_doubt_gets_more_rows(shell):
+    shell.run(NOISY.format(noise=0.55))
+    assert shell.check().text.startswith("✓ The run learns (")
+    *earlier, last = shell.value("judged")
+    assert max(earlier) == 1 < last
+
+
+def test_a_run_that_leaves_much_error_is_told_at_once_and_then_searched(shell):
+    shell.run(NOISY.format(noise=1.0))
+    shell.run("""
+        from gradviz.api import run_check
+        from gradviz.model.options import CheckOptions
+        told = []
+        tell = lambda diagnosis, _: told.append((diagnosis.headline, max(judged[:-1])))
+        report = run_check(globals(), None, None, CheckOptions(goes_on=True, tell_early=tell))
+    """)
+    headline, batches = shell.value("told[0]")
+    assert headline.startswith("The run learns, though") and batches == 1
+    assert "copies of the model were trained" in shell.value("str(report.to_dict())")
+
+
+def test_a_small_model_is_measured_between_its_ends_only_under_the_flag(shell):
+    shell.run(FIT.format("").replace("range(3)", "range(0)").replace("epochs=4", "epochs=8"))
+    text, at_the_ends = shell.check().text, shell.value("len(judged)")
+    assert text.startswith("✓ The run learns") and shell.check("--training").text == text
+    assert at_the_ends <= 4 < shell.value("len(judged)") - at_the_ends
 
 
 def test_gradients_that_were_not_measured_are_not_shown(shell):

@@ -122,4 +122,4 @@ class Measurement:
 
     def _scored(self, sample: Sample, index: int) -> Sample:
         self.progress.say(f"measuring the run, at step {sample.step:,}")
-        return self._survey.scored(sample, self._weights(index))
+        return self._survey.scored(sample, self._weights(index), index == self._affordable[-1])

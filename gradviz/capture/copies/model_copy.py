@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -379,6 +379,10 @@ class ModelCopy:
     def batches(self, among: Array) -> list[Values]:
         plan = self.pool.judged(among, self.most_batches)
         return [self.pool.batch(row, number) for number, row in enumerate(plan)]
+
+    @cached_property
+    def trained_batches(self) -> list[Values]:
+        return self.batches(self.pool.trained)
 
     def performance(self, seen: ForwardResults, rows: int, change: Change) -> Performance:
         takes = [head.takes for head in self.heads]

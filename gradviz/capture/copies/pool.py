@@ -42,6 +42,11 @@ def _bytes(array: Array) -> bytes:
     return repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
 
 
+def _take(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """`tf.gather` spends more time on its arguments than the op takes."""
+    return tf.raw_ops.GatherV2(params=table, indices=indices, axis=0)
+
+
 def _counts_matter(rows: list[tuple[int, ...]], inputs: list[int]) -> bool:
     """Whether how often a row occurs is part of the data, as with categories or pairs of words.
 
@@ -108,8 +113,8 @@ class DataPool:
     def batch(self, indices: tf.Tensor, step: tf.Tensor) -> Values:
         """`indices` is one row of a plan."""
         number = step % len(self._step.batches) if self.by_row else indices[0]
-        given = {slot: tf.gather(table, number) for slot, table in self.by_batch.items()}
-        given.update((slot, tf.gather(table, indices)) for slot, table in self.by_row.items())
+        given = {slot: _take(table, number) for slot, table in self.by_batch.items()}
+        given.update((slot, _take(table, indices)) for slot, table in self.by_row.items())
         return {**self.fixed, **given}
 
     def kept(self, number: int) -> Values:

@@ -101,7 +101,7 @@ class ExperimentRunner:
             model = self._model(weight_history.tensors_of(ends[0]), thorough=False)
         except CannotReplay:
             return history
-        batches = model.batches(model.pool.trained)
+        batches = model.trained_batches
         samples = list(history.samples)
         for place, end in zip((0, -1), ends, strict=True):
             loss = model.evaluate(weight_history.tensors_of(end), batches, Change()).loss

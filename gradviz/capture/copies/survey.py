@@ -81,12 +81,12 @@ class Survey:
             sources,
         )
         self.loss_scale = loss_scale
-        self._batches = model.batches(model.pool.trained)
+        self._batches = model.trained_batches
         self._ranges = [(np.inf, -np.inf) for _ in model.heads]
 
-    def scored(self, sample: Sample, tensors: list[tf.Tensor]) -> Sample:
+    def scored(self, sample: Sample, tensors: list[tf.Tensor], is_last: bool) -> Sample:
         model = self.model
-        batches = self._batches if sample.step else self._batches[: model.sure_batches]
+        batches = self._batches if is_last else self._batches[: model.sure_batches]
         seen = model.evaluate(tensors, batches, Change(), WELL)
         for index, predictions in enumerate(seen.predictions):
             if (finite := predictions[np.isfinite(predictions)]).size:

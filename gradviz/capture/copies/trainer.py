@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +12,7 @@ import tensorflow as tf
 from gradviz.capture.copies import adam
 from gradviz.capture.copies.model_copy import ChangeArguments, ModelCopy, structural_part
 from gradviz.capture.copies.update_rule import UpdateRule
+from gradviz.capture.execute.program import Values
 from gradviz.model.run import Change, Experiment
 
 _STEPS_PER_CALL = 100  # steps of a small model between two looks at the clock, and at Ctrl-C
@@ -82,8 +84,12 @@ class Trainer:
     ) -> None:
         self._model, self._rule, self._first, self._replicas = model, rule, first, replicas
         self._loops: dict[Change, _TrainingLoop] = {}
-        pool = model.pool
-        self._judged = [
+
+    @cached_property
+    def _judged(self) -> list[tuple[list[Values], int]]:
+        """The batches that copies train on and those that are held out, with their rows."""
+        model, pool = self._model, self._model.pool
+        return [
             (model.batches(among), len(among) * (1 if pool.by_row else pool.size))
             for among in ([pool.trained, pool.held_out] if pool.holds_out else [pool.trained])
         ]

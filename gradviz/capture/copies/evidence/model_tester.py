@@ -66,7 +66,7 @@ class ModelTester:
     @cached_property
     def batches(self) -> list[Values]:
         """Training rows, mixed where the loss allows it."""
-        return self.model.batches(self.model.pool.trained)[: self.most_batches]
+        return self.model.trained_batches[: self.most_batches]
 
     @property
     def most_batches(self) -> int:
