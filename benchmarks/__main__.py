@@ -134,11 +134,17 @@ def training():
 
 
 def healthy():
-    for model in healthy_check.RUNS:
-        share = statistics.median(
-            measure("healthy_check", "share_of_limit", model) for _ in range(3)
-        )
-        row(f"a bare check of {model} that learns, against 1 s + 10 steps", "1x", f"{share:.2f}x")
+    for function, runs, work in (
+        ("share_of_limit", healthy_check.RUNS, "a bare check of"),
+        ("first_answer", healthy_check.HALF_LEARNT, "the first answer on"),
+    ):
+        for model in runs:
+            share = statistics.median(measure("healthy_check", function, model) for _ in range(3))
+            row(f"{work} {model}, against 1 s + 10 steps", "1x", f"{share:.2f}x")
+    timed = (measure("healthy_check", "of_random_program", n) for n in healthy_check.RANDOM_SEEDS)
+    times = sorted(filter(None, timed))
+    spread = f"{statistics.median(times):.2f} s at the median, {times[-1]:.2f} s at most"
+    row(f"a bare check of {len(times)} random programs that do well", "1 s + 10 steps", spread)
 
 
 PARTS = {

@@ -1,11 +1,17 @@
 """What a bare `%gradcheck` costs after a run that is healthy."""
 
 import statistics
+import time
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from IPython.core.interactiveshell import InteractiveShell
 
 from benchmarks.timing import seconds
 from tests import score
+from tests.programs.generate import generate
 
+_PLAIN_TICK = "✓ The run learns ("
 IMPORTS = """
 import keras, numpy as np, tensorflow as tf
 from keras import layers
@@ -39,11 +45,10 @@ for _ in range(2):
     state = layers.LayerNormalization()(state + layers.Dense(128)(layers.Dense(512, "relu")(state)))
 model = keras.Model(tokens, layers.Dense(200, "softmax")(state))
 """
-# A sixth of the labels is wrong, or a fifth of the targets' variance is noise.
 WRONG_LABELS = "y = np.where(np.random.random(y.shape) < 1 / 6, np.roll(y, 1, 0), y)\n"
 NOISY_TARGETS = """
 x = np.random.normal(size=(2048, 8)).astype("f")
-y = x[:, :4].sum(axis=1) + np.random.normal(size=2048).astype("f")
+y = x[:, :4].sum(axis=1) + {noise} * np.random.normal(size=2048).astype("f")
 hidden = (layers.Dense(2048, "relu") for _ in range(3))
 model = keras.Sequential([keras.Input([8]), *hidden, layers.Dense(1)])
 """
@@ -85,6 +90,10 @@ def _of_pictures(side: int, layers: str) -> str:
     return PICTURES.format(side=side, layers=layers)
 
 
+def _regression(noise: float) -> Run:
+    return Run(NOISY_TARGETS.format(noise=noise), REGRESSION)
+
+
 _CONV_NET = _of_pictures(
     16, "*(layers.Conv2D(48, 3, activation='relu') for _ in range(4)), layers.Flatten()"
 )
@@ -98,22 +107,61 @@ RUNS = {
     "a bidirectional LSTM": Run(TAGGER, FIT.replace("epochs=5", "epochs=15")),
     "an MLP of 10 million parameters": Run(_of_pictures(16, _WIDE.format(2048))),
     "an MLP of 37 million parameters": Run(_of_pictures(16, _WIDE.format(4096))),
-    "a regression of 8 million parameters, with noisy targets": Run(NOISY_TARGETS, REGRESSION),
-    "a transformer, with wrong labels": Run(TRANSFORMER + WRONG_LABELS),
-    "a conv net with batch normalisation, with wrong labels": Run(
+    "a regression of 8 million, a fifth of its variance being noise": _regression(noise=1.0),
+    "a transformer, a sixth of its labels being wrong": Run(TRANSFORMER + WRONG_LABELS),
+    "a conv net with batch normalisation and such labels": Run(
         _of_pictures(64, BLOCKS) + WRONG_LABELS, FIT.replace("epochs=5", "epochs=3")
     ),
 }
+# These leave too much error to be called healthy until copies have found no cause.
+HALF_LEARNT = {
+    "that regression, with half of its variance noise": _regression(noise=2.0),
+    "that transformer, with half of its labels wrong": Run(
+        TRANSFORMER + WRONG_LABELS.replace("1 / 6", "1 / 2")
+    ),
+}
+RANDOM_SEEDS = range(0, 60, 2)  # An even seed has no mistake.
 
 
 def share_of_limit(name: str) -> float:
     """The first check of a process, against one second plus ten of the run's steps."""
+    shell = _after((IMPORTS, *RUNS[name]))
+    check, report = _timed_check(shell)
+    if not report.startswith(_PLAIN_TICK):
+        raise RuntimeError(f"the run was meant to be healthy:\n{report}")
+    return check / _limit(shell)
+
+
+def first_answer(name: str) -> float:
+    """The same for the first answer that is shown."""
+    from gradviz.api import run_check
+    from gradviz.model.options import CheckOptions
+
+    shell, times = _after((IMPORTS, *HALF_LEARNT[name])), [time.perf_counter()]
+    options = CheckOptions(goes_on=True, tell_early=lambda *_: times.append(time.perf_counter()))
+    run_check(shell.user_ns, None, None, options)
+    return (times[1] - times[0]) / _limit(shell)
+
+
+def of_random_program(seed: int) -> float | None:
+    """In seconds, or None if its run does not plainly do well."""
+    check, report = _timed_check(_after(generate(seed).cells))
+    return check if report.startswith(_PLAIN_TICK) else None
+
+
+def _after(cells: Iterable[str]) -> InteractiveShell:
     shell = score.new_shell(load=True)
-    for cell in (IMPORTS, *RUNS[name]):
+    for cell in cells:
         shell.run_cell(cell, store_history=True).raise_error()
+    return shell
+
+
+def _timed_check(shell: InteractiveShell) -> tuple[float, str]:
     reports = []
     check = seconds(lambda: reports.append(shell.run_line_magic("gradcheck", "-o -q")))
-    if not str(reports[0]).startswith("✓ The run learns"):
-        raise RuntimeError(f"the run was meant to be healthy:\n{reports[0]}")
+    return check, str(reports[0])
+
+
+def _limit(shell: InteractiveShell) -> float:
     steps = (seconds(lambda: shell.ev("step(x[:32], y[:32])")) for _ in range(21))
-    return check / (1 + 10 * statistics.median(steps))
+    return 1 + 10 * statistics.median(steps)

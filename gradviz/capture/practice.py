@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from gradviz.capture.compat.aliases import KerasModel, Nest
+from gradviz.capture.read import dataset_copies
 from gradviz.capture.read.keras import batches, isolation
 from gradviz.capture.record.runs import step_counting
 from gradviz.capture.record.runs.alarm import alarm
@@ -61,7 +62,7 @@ def practice_run(model: KerasModel, data: Nest) -> Iterator[PracticeRun]:
 def _arguments_of_fit(data: Nest, steps: int) -> dict[str, object]:
     """The batches are endless, since an epoch here is a number of steps."""
     if isinstance(data, tf.data.Dataset):
-        return {"x": batches.copy_of(data).repeat()}
+        return {"x": dataset_copies.copy_or_original(data).repeat()}
     if hasattr(type(data), "on_epoch_end"):  # a PyDataset, or Keras 2's Sequence
         order = np.random.default_rng(0).permutation(len(data))
         return _cycled([data[int(index)] for index in order[:steps]])

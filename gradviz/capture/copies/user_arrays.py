@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from tensorflow.python.framework import ops
 
+from gradviz.capture.compat import pandas_tables
 from gradviz.capture.copies.scoring import spread_of
 from gradviz.capture.execute.arrays import Array
 from gradviz.model.graph import Frame
@@ -50,7 +51,7 @@ def describe(values: Array, lines: Sequence[Frame], namespace: dict[str, Any]) -
                 (n, frames.frame_of(later.get(n, ready))) for n in others if n not in derived
             ),
             rank=np.ndim(own),
-            is_table=hasattr(own, "iloc"),
+            is_table=pandas_tables.is_table(own),
             is_tensor=type(own) is ops.EagerTensor,
             blurred=_column_lost_in_float32(table),
         )
@@ -162,7 +163,7 @@ def _uses_values(statement: ast.AST, names: set[str]) -> bool:
 
 def _table(value: Any, like: Array) -> Array | None:
     """With a row for each example, if those are as long as the rows of `like`."""
-    if type(value) not in (np.ndarray, ops.EagerTensor) and not hasattr(type(value), "iloc"):
+    if type(value) not in (np.ndarray, ops.EagerTensor) and not pandas_tables.is_table(value):
         return None
     if not len(value.shape) or not 1 < np.prod(value.shape) <= _MOST_ELEMENTS:
         return None

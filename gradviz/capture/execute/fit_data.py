@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.data.ops import dataset_ops
 
 from gradviz.capture.execute import dataset_effects
 from gradviz.capture.execute.arrays import Array
+from gradviz.capture.read import dataset_copies
 from gradviz.capture.record.runs.fit_datasets import MOST_BATCHES
 from gradviz.capture.record.runs.sampling import bytes_of
 from gradviz.capture.record.runs.training_runs import TrainingRun, runs
 from gradviz.capture.record.runs.weight_updates import updates_in
-
-# What a copy of a dataset gets in place of the state that it would share with the original.
-_OWN_STATE = {"ShuffleDatasetV3": "DummySeedGenerator", "CacheDatasetV2": "DummyMemoryCache"}
 
 
 def batches_of(run: TrainingRun, graph: tf.Graph) -> list[list[tf.Tensor]]:
@@ -66,22 +63,11 @@ def of_dataset(dataset: tf.data.Dataset, most: int = MOST_BATCHES) -> list[list[
 
 
 def read_copy(dataset: tf.data.Dataset, most: int) -> Iterator[list[tf.Tensor]]:
-    """Reading the original would change the order of the user's next epoch."""
-    try:
-        serialised = dataset._as_serialized_graph(allow_stateful=True)
-    except tf.errors.OpError:  # it is too large, or holds what cannot be copied
+    """Nothing, unless it can be read with no effect on the user's data or files."""
+    definition = dataset_copies.definition_of(dataset)
+    if definition is None or not dataset_effects.only_reads(definition):
         return
-    definition = tf.compat.v1.GraphDef.FromString(serialised.numpy())
-    nodes = {node.name: node for node in definition.node}
-    if not dataset_effects.only_reads(definition):
-        return
-    for node in definition.node:
-        if node.op in _OWN_STATE:
-            state = nodes[node.input[-1].partition(":")[0]]
-            state.op = _OWN_STATE[node.op]
-            state.ClearField("attr")
-    variant = tf.raw_ops.DatasetFromGraph(graph_def=definition.SerializeToString())
-    for element in dataset_ops._VariantDataset(variant, dataset.element_spec).take(most):
+    for element in dataset_copies.made_from(definition, dataset.element_spec).take(most):
         yield [p for p in tf.nest.flatten(element, expand_composites=True) if p is not None]
 
 

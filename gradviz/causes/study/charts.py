@@ -97,12 +97,13 @@ def charts(study: Study, cause: ShownCause | None, kinds: set[str]) -> Iterator[
         *((chart, about_layers) for chart in _by_layer(study.measures)),
         (_by_term(study.measures), drowned_term.KIND in kinds),
     ):
-        if chart and any(map(_is_worth_drawing, chart.series)):
+        if chart and any(_is_worth_drawing(series, matters) for series in chart.series):
             yield replace(chart, is_detail=not matters)
 
 
-def _is_worth_drawing(series: Series) -> bool:
-    return len(series.x) > 1 and any(series.y)
+def _is_worth_drawing(series: Series, matters: bool) -> bool:
+    """A line between a run's two ends would pass for its course, so only a finding calls for it."""
+    return len(series.x) > (1 if matters else 2) and any(series.y)
 
 
 def _series(label: str, points: list[tuple[float, float]]) -> Series:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gradviz.capture.compat import pandas_tables
 from gradviz.capture.copies import user_arrays
 from gradviz.capture.copies.evidence.model_tester import ModelTester
 from gradviz.capture.execute import zero_spread
@@ -29,7 +30,7 @@ def find(tester: ModelTester, has_nan_weights: bool) -> Missing | None:
             _, binding, whole = held
             value: Any = tester.namespace[binding.name]
             own = np.asarray(value, float)
-            is_table = hasattr(type(value), "iloc") and own.ndim == 2
+            is_table = pandas_tables.is_table(value) and own.ndim == 2
             position = tuple(map(int, np.argwhere(~np.isfinite(own))[0]))
             fills_a_column = own.ndim > 1 and bool(np.isnan(own[..., position[-1]]).all())
             constant = zero_spread.behind(binding.name, position, tester.namespace)
@@ -71,7 +72,7 @@ def _fills_a_sound_column(node: ast.AST, namespace: dict[str, object]) -> bool:
     match syntax.statement_around(node):
         case ast.Assign([ast.Subscript(ast.Name(name), ast.Constant(column))]):
             table: Any = namespace.get(name)
-            if hasattr(type(table), "iloc") and column in getattr(table, "columns", ()):
+            if pandas_tables.is_table(table) and column in getattr(table, "columns", ()):
                 values = np.asarray(table[column])
                 return values.dtype.kind in "fiub" and bool(np.isfinite(values).all())
     return False

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from gradviz.capture.compat import pandas_tables
 from gradviz.capture.copies import user_arrays
 from gradviz.capture.copies.pool import varying_slots
 from gradviz.capture.execute import fit_data
@@ -102,5 +103,5 @@ class AllData:
         if (table := self._tables.get(self._widest)) is None:
             return None
         rows = user_arrays.rows_in(table.rows, batch[self._widest].numpy())
-        is_table = hasattr(self._namespace[table.name], "iloc")
+        is_table = pandas_tables.is_table(self._namespace[table.name])
         return None if rows is None else Examples(table.name, tuple(rows), is_table)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from gradviz.capture.compat import pandas_tables
 from gradviz.capture.compat.aliases import FitData, Nest
+from gradviz.capture.read import dataset_copies
 from gradviz.model.errors import CheckError
 
 _MOST_ROWS, _ROWS_OF_FIT = 1_024, 32
@@ -50,26 +52,11 @@ def as_batch(data: FitData) -> Nest:
 
 def _first(data: FitData) -> FitData:
     if isinstance(data, tf.data.Dataset):
-        return next(iter(copy_of(data)))
+        return next(iter(dataset_copies.copy_or_original(data)))
     if hasattr(type(data), "on_epoch_end"):  # a PyDataset, or Keras 2's Sequence
         return data[0]
     is_batch = isinstance(data, list | tuple | Mapping | str) or hasattr(data, "shape")
     return next(iter(data)) if isinstance(data, Iterable) and not is_batch else data
-
-
-def copy_of(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """Each iterator over a shuffled dataset moves it on to its next order."""
-    try:
-        graph = tf.compat.v1.GraphDef.FromString(dataset._as_serialized_graph().numpy())
-        for node in list(graph.node):
-            if node.op == "ShuffleDatasetV3":  # Its last input is the generator of its orders.
-                node.input[-1] = graph.node.add(
-                    name=f"{node.name}_own", op="DummySeedGenerator"
-                ).name
-        variant = tf.raw_ops.DatasetFromGraph(graph_def=graph.SerializeToString())
-    except tf.errors.OpError:  # It is too large, or holds a resource.
-        return dataset
-    return tf.data.experimental.from_variant(variant, dataset.element_spec)
 
 
 def _parts(batch: Nest) -> Nest:
@@ -98,7 +85,7 @@ def _as_tensors(value: FitData) -> Nest:
         return value
     if hasattr(value, "toarray"):  # one of SciPy's sparse matrices
         value = value.toarray()
-    elif hasattr(value, "iloc"):  # A pandas table may mix numbers and flags.
+    elif pandas_tables.is_table(value):  # A pandas table may mix numbers and flags.
         is_text = any(isinstance(part, str) for part in np.ravel(value.iloc[0]))
         value = value.to_numpy() if is_text or value.ndim == 1 else value.to_numpy("float32")
     tensor = tf.convert_to_tensor(value if tf.is_tensor(value) else np.asarray(value))

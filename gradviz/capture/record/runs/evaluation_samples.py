@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import ops
 
+from gradviz.capture.compat import pandas_tables
 from gradviz.capture.record import stacks
 from gradviz.capture.record.runs import fed_batches
 from gradviz.capture.record.runs.sampling import bytes_of, first_rows
@@ -93,7 +94,7 @@ class Pass:
 
 
 def _is_table(part: Any) -> bool:
-    is_known = type(part) in (np.ndarray, ops.EagerTensor) or hasattr(type(part), "iloc")
+    is_known = type(part) in (np.ndarray, ops.EagerTensor) or pandas_tables.is_table(part)
     return is_known and len(part.shape) > 0
 
 

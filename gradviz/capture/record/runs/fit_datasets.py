@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import ops
 
+from gradviz.capture.compat import pandas_tables
 from gradviz.capture.record import stacks
 from gradviz.capture.record.runs import fed_batches
 from gradviz.capture.record.runs.sampling import bytes_of
@@ -41,7 +42,7 @@ def note_data(run: TrainingRun, asked: GradientCall, frame: FrameType) -> None:
     parts = [
         p for p in tf.nest.flatten((x, given.get("y"), given.get("sample_weight"))) if p is not None
     ]
-    parts = [np.asarray(part) if hasattr(type(part), "iloc") else part for part in parts]
+    parts = [np.asarray(part) if pandas_tables.is_table(part) else part for part in parts]
     if not parts or not all(type(p) in (np.ndarray, ops.EagerTensor) and p.ndim for p in parts):
         return
     length, steps = len(parts[0]), given.get("steps_per_epoch")
