@@ -9,7 +9,7 @@ from tests.examples import ROOT
 
 
 def score(*arguments):
-    command = [sys.executable, "tests/score.py", "--repair", *arguments]
+    command = [sys.executable, "tests/warm_score.py", "--repair", *arguments]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
 

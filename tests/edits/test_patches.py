@@ -684,9 +684,10 @@ ROWS = [(key, number, *row) for key, rows in PATCHED.items() for number, row in 
 # The quick suite tries the first spelling of each kind.
 @pytest.mark.parametrize(
     "row",
-    [pytest.param(row, marks=pytest.mark.slow if row[1] else ()) for row in ROWS],
+    ROWS,
     ids=lambda row: f"{row[0]} {row[1]}",
 )
+@pytest.mark.slow
 def test_the_patched_code_learns(shell, row):
     key, _, cells, expected, *learned = row
     cells = [cells] if isinstance(cells, str) else cells

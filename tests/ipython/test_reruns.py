@@ -5,6 +5,8 @@ import pytest
 from tests.edits.patching import DATA
 from tests.shell import ipython
 
+pytestmark = pytest.mark.slow
+
 CELLS = {
     "loss": "def my_loss(true, guess):\n    return (tf.floor(guess) - true) ** 2",
     "model": "model = keras.Sequential([keras.Input([4]), keras.layers.Dense(3)])",

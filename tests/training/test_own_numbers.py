@@ -4,6 +4,8 @@ import pytest
 
 from gradviz.analysis.runs.figures import number
 
+pytestmark = pytest.mark.slow
+
 SET_UP = """
 x = np.random.default_rng(0).normal(size=(256, 3)).astype("float32")
 y = x @ np.float32([[1.0], [-2.0], [0.5]])
@@ -33,7 +35,7 @@ with tf.Graph().as_default(), tf.compat.v1.Session() as session:
     losses = [session.run([train, loss], {given: x})[1] for _ in range(40)]
 """
 FIT = "model = line(1e-5{}); losses = model.fit(x, y, epochs=5, verbose=0).history['loss']"
-KERAS_2 = pytest.param("import tf_keras\n" + FIT.format(", tf_keras"), marks=pytest.mark.slow)
+KERAS_2 = "import tf_keras\n" + FIT.format(", tf_keras")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from tests.edits.patching import run_cells
 from tests.trial.trying import PASSED, SET_UP, STEP, needs_confinement, tried
 
-pytestmark = needs_confinement
+pytestmark = [needs_confinement, pytest.mark.slow]
 
 LOSS = "def steps(true, guess):\n    return (tf.floor(guess) - true) ** 2"
 MODEL = "model = keras.Sequential([keras.Input([3])])"
@@ -206,7 +206,6 @@ def test_gradfix_tries_first_and_refuses_a_patch_that_fails(shell):
     assert said.count("was tried and dropped: with it, In [6] raises AssertionError") == 1
 
 
-@pytest.mark.slow
 def test_a_patch_for_a_run_is_tried_in_full_and_keeps_no_values(shell):
     run = (
         "x = np.random.normal(size=(256, 3)).astype('float32')\n"

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # As ipykernel does, so that a cell which runs again keeps its name.
 BY_TEXT = """
 from ipykernel.compiler import XCachingCompiler

@@ -4,6 +4,8 @@ import pytest
 
 from tests.examples import advice_in, assert_repair_works, is_worded_as
 
+pytestmark = pytest.mark.slow
+
 ADVICE = advice_in("gradients", "values")
 SET_UP = """
 x, y = tf.random.uniform([4, 3]), tf.random.uniform([4, 3])

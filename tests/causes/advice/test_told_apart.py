@@ -5,6 +5,8 @@ import pytest
 from gradviz.causes.gradients.non_differentiable_op.known_ops import SoftRanks
 from tests.causes.situations.table import Situation, assert_situation, situations
 
+pytestmark = pytest.mark.slow
+
 SET_UP = """
 x, y = tf.random.uniform([4, 3]), tf.random.uniform([4, 3])
 w, v = (tf.Variable(tf.random.uniform([3, 3]), name=name) for name in "wv")

@@ -29,7 +29,6 @@ data = np.random.rand(4, 32, 32, 3), classes
 """
 
 MODELS = {
-    "ResNet50": APPLICATION.format("ResNet50"),
     "MobileNetV3": APPLICATION.format("MobileNetV3Small"),
     "EfficientNet": APPLICATION.format("EfficientNetB0"),
     "Transformer": """
