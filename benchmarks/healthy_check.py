@@ -64,6 +64,14 @@ reader = layers.Bidirectional(layers.LSTM(32, return_sequences=True))
 words = [keras.Input([12], dtype="int32"), layers.Embedding(20, 32)]
 model = keras.Sequential([*words, reader, layers.Dense(4, "softmax")])
 """
+MOBILE_NET = """
+y = np.random.randint(4, size=256)
+x = np.random.normal(size=(4, 32, 32, 3))[y] + 0.3 * np.random.normal(size=(256, 32, 32, 3))
+model = keras.applications.MobileNet((32, 32, 3), alpha=0.5, weights=None, classes=4)
+for layer in model.layers:
+    if isinstance(layer, layers.BatchNormalization):
+        layer.momentum = 0.5  # so that its averages catch up in so short a run
+"""
 FIT = """
 model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
 model.fit(x, y, epochs=5, validation_split=0.25, verbose=0)
@@ -104,6 +112,7 @@ RUNS = {
     "a conv net in an eager loop": Run(_CONV_NET, LOOP),
     "a conv net with batch normalisation": Run(_of_pictures(64, BLOCKS)),
     "a transformer": Run(TRANSFORMER),
+    "MobileNet": Run(MOBILE_NET),
     "a bidirectional LSTM": Run(TAGGER, FIT.replace("epochs=5", "epochs=15")),
     "an MLP of 10 million parameters": Run(_of_pictures(16, _WIDE.format(2048))),
     "an MLP of 37 million parameters": Run(_of_pictures(16, _WIDE.format(4096))),

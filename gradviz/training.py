@@ -96,8 +96,10 @@ def explain(
 
 
 def _is_enough(diagnosis: Diagnosis, options: CheckOptions, history: RunHistory) -> bool:
-    """Whether what has been measured so far earns a tick. If copies must follow, that is shown."""
+    """Whether the measurements so far show no trouble. If copies must follow, the user is told."""
     study = Study(history, settings.training_steps, is_cut(diagnosis))
+    if history.gan:  # It has a measurement of its own, and never gets a tick.
+        return not with_study(diagnosis, study).findings
     if not any(study.plans()):
         return study.measures.does_well() and earns_a_tick(with_study(diagnosis, study))
     if study.is_wanted and not options.quiet:

@@ -247,6 +247,7 @@ class RunHistory:
     steps_before: int = 0  # with those that were thrown away
     is_resumed: bool = False
     rivals: int = 0  # other losses that trained, in turn with this one, weights that it uses
+    is_in_parts: bool = False  # those are this same loss, asked about for other weights
     obstacle: Obstacle | None = None  # why the step could not be replayed
     has_first_weights: bool = True
     bytes_needed: int = 0  # to keep those

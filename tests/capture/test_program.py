@@ -20,10 +20,20 @@ def run(**options):
     [
         ("", {0: 1, 1: 2, 2: 4, 3: 8, 4: 16}),
         ("wanted=[2, 4]", {0: 1, 2: 4, 4: 16}),
-        ("wanted=[4], rewrites={3: RewriteFrom(1, lambda _, held: held[1])}", {0: 1, 1: 2, 4: 4}),
+        ("wanted=[4], rewrites={3: RewriteFrom(1, tf.identity)}", {0: 1, 1: 2, 4: 4}),
     ],
     ids=["all", "some", "one that a rewrite reads"],
 )
 def test_it_holds_only_the_values_that_are_needed(shell, options, values):
     shell.run(PROGRAM)
     assert shell.value(f"run({options})") == values
+
+
+def test_the_ops_that_a_rewrite_goes_round_run_only_if_their_values_are_wanted(shell):
+    shell.run(PROGRAM)
+    shell.run("""
+        ran, rewrites = [], {3: RewriteFrom(1, tf.identity)}
+        program.instructions[1].forward = lambda x: ran.append(1) or [2 * x[0]]
+    """)
+    assert shell.value("run(wanted=[4], rewrites=rewrites)[4], len(ran)") == (4, 0)
+    assert shell.value("run(wanted=[2, 4], rewrites=rewrites)[2], len(ran)") == (4, 1)

@@ -171,3 +171,52 @@ def test_a_policy_with_the_wrong_sign_is_patched(shell):
 
 def test_a_reward_that_never_differs_is_warned_of(shell):
     assert policy(shell, rewards="np.ones(32)").first["kind"] == "constant-reward"
+
+
+ROWS = """
+x = np.random.default_rng(0).normal(size=(40, 32, 3)).astype("float32")
+y = 2 * x[..., :1] - x[..., 1:2]
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("decorator", ["", "@tf.function"], ids=["eager", "traced"])
+def test_two_optimizers_for_one_loss_are_no_gan(shell, decorator):
+    shell.run(ROWS)
+    shell.run(f"""
+        encoder = keras.Sequential([keras.Input([3]), keras.layers.Dense(16, "relu")])
+        decoder = keras.Sequential([keras.Input([16]), keras.layers.Dense(1)])
+        optimizers = [keras.optimizers.Adam(0.02) for _ in range(2)]
+        {decorator}
+        def step(inputs, targets):
+            with tf.GradientTape(persistent=True) as tape:
+                loss = tf.reduce_mean((decoder(encoder(inputs)) - targets) ** 2)
+            for optimizer, part in zip(optimizers, (encoder, decoder)):
+                optimizer.apply(tape.gradient(loss, part.trainable_weights), part.trainable_weights)
+            return loss
+        for batch in zip(x, y):
+            step(*batch)
+    """)
+    checked = shell.check()
+    assert checked.ok and "taken in several calls" in checked.text
+    assert "GAN" not in checked.text and "discriminator" not in checked.text
+
+
+@pytest.mark.slow
+def test_a_traced_step_with_a_custom_gradient_and_a_penalty_is_judged(shell):
+    shell.run(ROWS)
+    shell.run("""
+        @tf.custom_gradient
+        def doubled(t):
+            return 2 * t, lambda upstream: 2 * upstream
+        w = tf.Variable([[0.1], [0.2], [0.0]])
+        @tf.function
+        def step(inputs, targets):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean((doubled(inputs @ w) - targets) ** 2) + 1e-4 * tf.nn.l2_loss(w)
+            w.assign_sub(0.05 * tape.gradient(loss, w))
+            return loss
+        for batch in zip(x, y):
+            step(*batch)
+    """)
+    assert shell.check().text.startswith("✓ The run learns")

@@ -101,3 +101,28 @@ def test_gradients_that_were_not_measured_are_not_shown(shell):
 def test_a_run_that_trains_well_is_still_searched_for_other_faults(shell, mistake, layer, kind):
     shell.run(mistake + FIT.format(layer))
     assert shell.check().first["kind"] == kind and shell.value("max(judged)") > 1
+
+
+def test_a_gan_with_no_fault_is_answered_from_its_spot_check(shell):
+    shell.run("""
+        def net(width, out):
+            hidden = [layers.Dense(256, "leaky_relu") for _ in range(2)]
+            return keras.Sequential([keras.Input([width]), *hidden, layers.Dense(out)])
+        maker, judge = net(4, 2), net(2, 1)
+        entropy = keras.losses.BinaryCrossentropy(from_logits=True)
+        optimizers = [keras.optimizers.Adam(1e-4, 0.5) for _ in range(2)]
+        for real in rng.normal(size=(40, 32, 2)).astype("float32"):
+            with tf.GradientTape(persistent=True) as tape:
+                said = judge(real), judge(maker(tf.random.normal([32, 4])))
+                ones = tf.ones_like(said[0])
+                losses = entropy(ones, said[1]), entropy(ones, said[0]) + entropy(0 * ones, said[1])
+            for optimizer, loss, model in zip(optimizers, losses, (maker, judge)):
+                optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+        from gradviz.capture.copies.measurement import Measurement
+        stages, at_the_ends = [], Measurement.at_the_ends
+        Measurement.at_the_ends = lambda m, h: stages.append(m.model.is_spot_check) or at_the_ends(m, h)
+        ModelCopy.evaluate = evaluate
+    """)
+    bare = shell.check()
+    assert bare.text.startswith("! gradviz cannot judge") and shell.value("stages") == [True]
+    assert shell.check("--training").text == bare.text

@@ -71,7 +71,8 @@ class Measurement:
         last = self._weights(end)
         at_first = self.at_first if model.is_spot_check else survey.gradients(self.first)
         samples[0] = survey.with_gradients(samples[0], at_first)
-        if end and (not model.is_spot_check or len(model.terms) > 1):  # Gradients tell terms apart.
+        # Only gradients tell whether one term drowns another, which is not asked of a GAN.
+        if end and (not model.is_spot_check or (len(model.terms) > 1 and not history.gan)):
             samples[end] = survey.with_gradients(samples[end], survey.gradients(last))
         applied, unusual = model.structure.applied_to_data(), survey.with_own_scale()
         meets = [slot in applied or not model.step.variables for slot in model.step.weights]

@@ -54,6 +54,14 @@ def alternating_runs(others: list[TrainingRun], live: LiveGraph) -> list[Trainin
     return [other for other in others if not used.isdisjoint(other.own) or other.rebuilt > 0]
 
 
+def share_a_loss(run: TrainingRun, others: list[TrainingRun]) -> bool:
+    """Whether they are only the parts of one model, each with a request of its own."""
+    own, *theirs = (getattr(run_step.request_of(one), "targets", ()) for one in (run, *others))
+    return bool(own and theirs) and all(
+        list(map(id, targets)) == list(map(id, own)) for targets in theirs
+    )
+
+
 def recreated_weights(
     run: TrainingRun, live: LiveGraph, hyperparameters: HyperparameterLines
 ) -> RecreatedWeights | None:

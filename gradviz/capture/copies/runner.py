@@ -170,11 +170,13 @@ class ExperimentRunner:
             run_variables.named(history, self._run, self.live, self._snapshots[0], hyperparameters),
             fresh=run_variables.recreated_weights(self._run, self.live, hyperparameters),
             rivals=len(alternating),
+            is_in_parts=run_variables.share_a_loss(self._run, alternating),
             is_overwritten=weight_history.is_overwritten(self._run),
             other_logs=logs.of_other_runs([self._run, *alternating]),
         )
         history = faithfulness.noted(history, self._run, alternating, hyperparameters)
-        history = replace(history, gan=gan.measure([self._run, *self._others], self._namespace))
+        if not history.is_in_parts:
+            history = replace(history, gan=gan.measure([self._run, *self._others], self._namespace))
         first = weight_history.tensors_of(whole[0])
         if not history.has_first_weights:
             first = weight_history.drawn_like(self._snapshots[0], first)

@@ -25,13 +25,13 @@ _UNIT_OPS, _UNIT_ELEMENTS, _UNIT_MULTIPLICATIONS = 60, 150_000, 3_000_000
 
 @dataclass(frozen=True)
 class RewriteFrom:
-    """A rewrite that reads the value of an earlier op, which must be held until then."""
+    """A rewrite that needs only the value of an earlier slot, and so none of the ops in between."""
 
     source: Slot
-    rewrite: Rewrite
+    function: Callable[[tf.Tensor], tf.Tensor]
 
-    def __call__(self, tensor: tf.Tensor, values: Values) -> tf.Tensor:
-        return self.rewrite(tensor, values)
+    def __call__(self, _: tf.Tensor, values: Values) -> tf.Tensor:
+        return self.function(values[self.source])
 
 
 class SlotSpec(NamedTuple):
@@ -100,26 +100,33 @@ class Program:
         Holding all of a large model's values takes several times as long as computing them.
         """
         values, rewrites = {**self.constants, **given}, rewrites or {}
-        sources = (one.source for one in rewrites.values() if isinstance(one, RewriteFrom))
-        last_uses = {} if wanted is None else self._last_uses({*wanted, *sources})
+        shortcuts = {s: one for s, one in rewrites.items() if isinstance(one, RewriteFrom)}
+        held = None if wanted is None else {*wanted, *(one.source for one in shortcuts.values())}
+        last_uses = {} if held is None else self._last_uses(held)
+        bypassed = self._bypassed(held, shortcuts) if held and shortcuts else set()
         for slot in rewrites.keys() & values.keys():
             values[slot] = rewrites[slot](values[slot], values)
         for instruction in self.instructions:
-            inputs = [values[slot] for slot in instruction.inputs]
-            inputs += map(values.get, instruction.captures)
-            if instruction.forward is None and instruction.is_draw:
-                # Each draw has a stream of its own, so that every copy meets the same numbers.
-                count, stream = len(instruction.outputs), instruction.outputs[0]
-                outputs = (drawer and drawer(instruction, inputs, values)) or kernels.draw(
-                    instruction.type, instruction.attrs, inputs, count, stream, step
-                )
+            if instruction in bypassed:
+                for slot in shortcuts.keys() & instruction.outputs:
+                    values[slot] = shortcuts[slot](None, values)
             else:
-                outputs = instruction.run(inputs)
-            for slot, tensor in zip(instruction.outputs, outputs, strict=False):
-                values[slot] = rewrites[slot](tensor, values) if slot in rewrites else tensor
+                outputs = _outputs_of(instruction, values, step, drawer)
+                for slot, tensor in zip(instruction.outputs, outputs, strict=False):
+                    values[slot] = rewrites[slot](tensor, values) if slot in rewrites else tensor
             for slot in last_uses.get(instruction, ()):
                 values.pop(slot, None)
         return values
+
+    def _bypassed(self, held: set[Slot], shortcuts: Iterable[Slot]) -> set[Instruction[Slot]]:
+        """The instructions whose results nothing needs, once these slots are rewritten."""
+        found, needed, rewritten = set(), set(held), set(shortcuts)
+        for one in reversed(self.instructions):
+            if needed.intersection(one.outputs) <= rewritten:
+                found.add(one)
+            else:
+                needed.update(one.inputs, one.captures)
+        return found
 
     def _last_uses(self, held: set[Slot]) -> dict[Instruction[Slot], set[Slot]]:
         """For each instruction, the computed slots that nothing needs after it."""
@@ -144,3 +151,17 @@ class Program:
                     multiplications += made * math.prod(inner) // max(shape[-1], 1)
         units = len(self.instructions) / _UNIT_OPS + elements / _UNIT_ELEMENTS
         return max(1.0, units + multiplications / _UNIT_MULTIPLICATIONS)
+
+
+def _outputs_of(
+    instruction: Instruction[Slot], values: Values, step: tf.Tensor, drawer: Drawer | None
+) -> Sequence[tf.Tensor]:
+    inputs = [values[slot] for slot in instruction.inputs]
+    inputs += map(values.get, instruction.captures)
+    if instruction.forward is not None or not instruction.is_draw:
+        return instruction.run(inputs)
+    # Each draw has a stream of its own, so that every copy meets the same numbers.
+    count, stream = len(instruction.outputs), instruction.outputs[0]
+    return (drawer and drawer(instruction, inputs, values)) or kernels.draw(
+        instruction.type, instruction.attrs, inputs, count, stream, step
+    )

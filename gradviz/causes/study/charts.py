@@ -72,7 +72,7 @@ def tables(measures: Measures, kinds: set[str]) -> Iterator[Table]:
     columns = ("layer", "gradient norm", "update / weight", "dead or saturated")
     is_detail = kinds.isdisjoint(_ABOUT_LAYERS)
     yield Table(f"Layers at step {finite[-1].step:,}", columns, tuple(rows), is_detail)
-    if last and last.standing and len(history.terms) > 1:
+    if last and last.standing and len(last.pulls) > 1:
         total, terms = (
             sum(last.pulls) or math.nan,
             zip(history.terms, last.standing.terms, last.pulls, strict=True),

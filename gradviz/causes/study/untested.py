@@ -69,6 +69,11 @@ def _were_too_brief(study: Study) -> bool:
 
 
 def _why_not_measurable(history: RunHistory) -> str:
+    if history.is_in_parts:
+        return (
+            "The gradients of this loss are taken in several calls, each for some of the weights. "
+            "gradviz can score and copy a run only if one call takes them all."
+        )
     if history.rivals:
         why = "Another loss trains the same model in turn, as in a GAN, and works against it."
     elif history.outputs or history.policy:

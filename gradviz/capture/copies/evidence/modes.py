@@ -18,7 +18,7 @@ from gradviz.capture.compat.aliases import AnyVariable
 from gradviz.capture.copies.evidence.model_tester import ModelTester
 from gradviz.capture.execute.arrays import Array
 from gradviz.capture.execute.instruction import Instruction
-from gradviz.capture.execute.program import Rewrite, RewriteFrom, Rewrites, Slot, Values
+from gradviz.capture.execute.program import Rewrite, RewriteFrom, Rewrites, Slot
 from gradviz.model.evidence import Modes, Normalisation
 from gradviz.model.graph import Frame
 from gradviz.source import frames, predictions
@@ -111,12 +111,27 @@ class LayerModes:
     def _rewrites(self, statistics: Callable[[_LayerCall], Statistics]) -> Rewrites:
         found = self._without_noise()
         for block in self._norms:
-            normalised = partial(_normalised, block, statistics(block))
+            normalised = partial(_normalised, *self._factor_and_shift(block, *statistics(block)))
             found[block.result] = RewriteFrom(block.given, normalised)
         return found
 
+    def _factor_and_shift(self, block: _LayerCall, mean: Array, variance: Array) -> list[tf.Tensor]:
+        model = self._tester.model
+        scale, offset = (
+            unset
+            if slot is None
+            else np.asarray(self._tester.weights[model.step.weights.index(slot)], float).ravel()
+            for slot, unset in ((block.scale, 1.0), (block.offset, 0.0))
+        )
+        factor = scale / np.sqrt(variance + block.layer.epsilon)
+        spec = model.program.specs[block.given]
+        by_channel = np.ones(len(spec.shape), int)
+        by_channel[block.layer.axis] = -1
+        numbers = factor, offset - mean * factor
+        return [tf.constant(one.reshape(by_channel), _wide(spec.dtype)) for one in numbers]
+
     def _without_noise(self) -> dict[Slot, Rewrite]:
-        return {b.result: RewriteFrom(b.given, partial(_handed_on, b.given)) for b in self._noises}
+        return {b.result: RewriteFrom(b.given, lambda given: given) for b in self._noises}
 
     @cached_property
     def _true_statistics(self) -> dict[_LayerCall, Statistics]:
@@ -126,19 +141,19 @@ class LayerModes:
         for batch in self._tester.batches[:count] if self._norms else ():
             values = self._tester.run(batch, self._without_noise(), [b.given for b in seen])
             for block, moments in seen.items():
-                given = _widened(values[block.given])
+                given = tf.cast(values[block.given], _wide(values[block.given].dtype))
                 others = np.delete(np.arange(given.shape.rank), block.layer.axis).tolist()
                 mean, variance = (np.asarray(one, float) for one in tf.nn.moments(given, others))
                 moments.append(np.stack([mean, variance + mean**2]))
         means = {block: np.mean(moments, axis=0) for block, moments in seen.items()}
         return {b: (mean, np.maximum(power - mean**2, 0)) for b, (mean, power) in means.items()}
 
-    @property
+    @cached_property
     def fixed(self) -> Rewrites:
         """With no noise, and with statistics that fit and that no row can move."""
         return self._rewrites(self._true_statistics.__getitem__)
 
-    @property
+    @cached_property
     def inference(self) -> Rewrites:
         return self._rewrites(self._averages) if self._read else self.fixed
 
@@ -245,25 +260,10 @@ def _measures_its_batch(group: list[Instruction[Slot]]) -> bool:
     return any(one.type == "Mean" or one.attrs.get("is_training") for one in group)
 
 
-def _handed_on(given: Slot, _: tf.Tensor, values: Values) -> tf.Tensor:
-    return values[given]
+def _normalised(factor: tf.Tensor, shift: tf.Tensor, given: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.cast(given, factor.dtype) * factor + shift, given.dtype)
 
 
-def _normalised(
-    block: _LayerCall, statistics: Statistics, result: tf.Tensor, values: Values
-) -> tf.Tensor:
-    given = _widened(values[block.given])
-    by_channel = np.ones(given.shape.rank, int)
-    by_channel[block.layer.axis] = -1
-    affine = (None if slot is None else values[slot] for slot in (block.offset, block.scale))
-    mean, variance, offset, scale = (
-        None if one is None else tf.cast(tf.reshape(one, by_channel), given.dtype)
-        for one in (*statistics, *affine)
-    )
-    rows = tf.nn.batch_normalization(given, mean, variance, offset, scale, block.layer.epsilon)
-    return tf.cast(rows, result.dtype)
-
-
-def _widened(tensor: tf.Tensor) -> tf.Tensor:
+def _wide(dtype: tf.DType) -> tf.DType:
     """Keras, too, normalises half precision in float32."""
-    return tensor if tensor.dtype == tf.float64 else tf.cast(tensor, tf.float32)
+    return dtype if dtype == tf.float64 else tf.float32

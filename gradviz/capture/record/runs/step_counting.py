@@ -19,7 +19,7 @@ from gradviz.capture.record.runs import fit_datasets, pass_tracking
 from gradviz.capture.record.runs.alarm import alarm
 from gradviz.capture.record.runs.own_numbers import LARGEST_LOSS
 from gradviz.capture.record.runs.sampling import Snapshot, Snapshots, bytes_of, read_all
-from gradviz.capture.record.runs.training_runs import TrainingRun, line_of, runs
+from gradviz.capture.record.runs.training_runs import MOST_RUNS, TrainingRun, line_of, runs
 from gradviz.capture.record.runs.weight_updates import Update, updates_in, values_of
 from gradviz.capture.record.state import guarded, recorder, thread
 from gradviz.capture.record.steps.calls import Body
@@ -101,8 +101,10 @@ def _eager_step(asked: GradientCall, gradients: list[Any], target: object) -> No
         return
     key = (line_of(asked.stack), sources)
     run = runs.find(key) or runs.begin(key, TrainingRun("eager", sources, asked.stack))
-    if run.steps and asked.ordinal:  # a further loss of the same pass, such as a Hessian's row
+    loss: Any = target[0] if type(target) is list and len(target) == 1 else target
+    if run.steps and asked.ordinal and not _is_another_player(asked, run, loss):
         return
+    run.last_tape = asked.tape.id if asked.tape else None
     step, since = run.steps, run.last_seq
     run.steps, run.last_seq = step + 1, tick()
     if step >= run.snapshots.next_step:
@@ -113,7 +115,6 @@ def _eager_step(asked: GradientCall, gradients: list[Any], target: object) -> No
             keys = [key for key in held.tensors if key not in held.weights]
             form = EagerForm(asked, keys, held.customs, since)
             run.keep_batch(step, [held.tensors[k] for k in keys], form)
-    loss: Any = target[0] if type(target) is list and len(target) == 1 else target
     is_value = type(loss) is ops.EagerTensor and loss.dtype is not dtypes.resource
     if is_value and loss._num_elements() <= LARGEST_LOSS:
         # The copy shares the tensor's buffer, and lets its history go.
@@ -122,6 +123,12 @@ def _eager_step(asked: GradientCall, gradients: list[Any], target: object) -> No
     recent.run, recent.constants = run, {}
     if step >= run.next_look:
         alarm.after_step(run, runs.has_company(run))
+
+
+def _is_another_player(asked: GradientCall, run: TrainingRun, loss: Any) -> bool:
+    """A line that asks one tape again may serve a GAN's other half, or only a Hessian's row."""
+    is_new = asked.tape is not None and asked.tape.id != run.last_tape
+    return is_new and asked.ordinal < MOST_RUNS and getattr(loss, "ndim", None) == 0
 
 
 def note_update_op(node: EagerNode, inputs: Any) -> None:

@@ -40,6 +40,7 @@ class TrainingRun:
         self.steps = 0
         self.next_look = FIRST_LOOK  # the step at which the alarm looks at it
         self.first_seq = self.last_seq = tick()
+        self.last_tape: int | None = None  # the id of the one that served its last eager step
         self.snapshots = Snapshots()
         self.batches = Batches()
         self.passes = Passes()
