@@ -1,6 +1,8 @@
 """What a bare `%gradcheck` costs after a run that is healthy."""
 
+import os
 import statistics
+import tempfile
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -154,7 +156,9 @@ def first_answer(name: str) -> float:
 
 def of_random_program(seed: int) -> float | None:
     """In seconds, or None if its run does not plainly do well."""
-    check, report = _timed_check(_after(generate(seed).cells))
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)  # Some programs write logs and checkpoints.
+        check, report = _timed_check(_after(generate(seed).cells))
     return check if report.startswith(_PLAIN_TICK) else None
 
 
